@@ -1,0 +1,41 @@
+"""Where a language model's SAE features compete when it is unsure, and whether that matters."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rivalry.engine.model import Model as Model
+    from rivalry.errors import RivalryError as RivalryError
+    from rivalry.measures import population_rivalry as population_rivalry
+    from rivalry.measures import prompt_rivalry as prompt_rivalry
+    from rivalry.measures import response_entropy as response_entropy
+    from rivalry.results import Study as Study
+    from rivalry.results import load_study as load_study
+    from rivalry.stats.excess import compare_rivalry as compare_rivalry
+    from rivalry.stats.pairs import rival_pairs as rival_pairs
+    from rivalry.study.run import run_study as run_study
+
+# Imported on first use: PyTorch and SAELens take seconds to load.
+_HOMES = {
+    "Model": "engine.model",
+    "RivalryError": "errors",
+    "Study": "results",
+    "compare_rivalry": "stats.excess",
+    "load_study": "results",
+    "population_rivalry": "measures",
+    "prompt_rivalry": "measures",
+    "response_entropy": "measures",
+    "rival_pairs": "stats.pairs",
+    "run_study": "study.run",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rivalry' has no attribute {name!r}")
+    return getattr(import_module(f"rivalry.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+import sys
+
+from rivalry.cli import main
+
+sys.exit(main())

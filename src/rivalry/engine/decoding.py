@@ -1,0 +1,96 @@
+"""Decoding on a tree: many continuations advance together, and those at one node share its distribution."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from rivalry.engine.runners import Runner
+from rivalry.engine.tree import UNSTEERED
+from rivalry.errors import RivalryError
+
+_BUCKET = 256
+
+
+@dataclass(eq=False, slots=True)
+class Walker:
+    """One continuation of one prompt."""
+
+    node: int
+    finished: Callable[["Walker"], bool]
+    draws: np.ndarray | None = None
+    """A uniform number for each step. Without them the walker is greedy."""
+    vector: int = UNSTEERED
+    """Steers each token that the walker adds."""
+    baseline: "Walker | None" = None
+    """The unsteered walker of the same prompt."""
+    tokens: tuple[int, ...] = ()
+    probabilities: list[float] = field(default_factory=list)
+
+
+def walk(
+    runner: Runner,
+    walkers: Sequence[Walker],
+    end_tokens: Collection[int],
+    top_k: int | None = None,
+    watch_first_step: Callable[[np.ndarray, Tensor], None] | None = None,
+) -> None:
+    """Extend each walker until it is finished or writes an end token."""
+    watch = watch_first_step
+    while walkers:
+        walkers = sorted(walkers, key=lambda walker: walker.node)
+        nodes, rows = np.unique([walker.node for walker in walkers], return_inverse=True)
+        for start, logits in _slabs(runner, nodes):
+            if watch:
+                watch(nodes[start : start + len(logits)], logits)
+            low, high = np.searchsorted(rows, [start, start + len(logits)])
+            _step(walkers[low:high], runner.network.tensor(rows[low:high] - start), logits, top_k)
+        watch = None
+        walkers = [w for w in walkers if w.tokens[-1] not in end_tokens and not w.finished(w)]
+        for walker in walkers:
+            walker.node = runner.tree.child(walker.node, walker.tokens[-1], walker.vector)
+
+
+def _slabs(runner: Runner, nodes: np.ndarray) -> Iterator[tuple[int, Tensor]]:
+    start = 0
+    for batch in runner.logits(nodes):
+        for logits in batch.split(runner.network.rows_per_draw) if len(batch) else ():
+            yield start, logits.float()
+            start += len(logits)
+
+
+def _step(walkers: Sequence[Walker], rows: Tensor, logits: Tensor, top_k: int | None) -> None:
+    # A running sum or an argmax over the whole vocabulary is slow. Choosing a bucket first is not.
+    spare = -logits.shape[1] % _BUCKET
+    padded = F.pad(logits, (0, spare), value=-torch.inf) if spare else logits
+    buckets = padded.softmax(-1).unflatten(1, (-1, _BUCKET))
+    peaks = buckets.amax(-1)
+    if peaks.isnan().any():
+        raise RivalryError("The model's logits are not finite. Try --dtype float32, or weaker steering.")
+    best = peaks.argmax(-1)[rows]
+    tokens = best * _BUCKET + buckets[rows, best].argmax(-1)
+    draws = {index: w.draws[len(w.tokens)] for index, w in enumerate(walkers) if w.draws is not None}
+    if draws:
+        weights = buckets
+        if top_k and top_k < logits.shape[1]:
+            weights = buckets * (padded >= logits.topk(top_k).values[:, -1:]).view_as(buckets)
+        sampling = list(draws)
+        uniform = torch.tensor(list(draws.values()), dtype=torch.float32, device=logits.device)
+        bucket, rest = _invert(weights.sum(-1)[rows[sampling]], uniform)
+        tokens[sampling] = bucket * _BUCKET + _invert(weights[rows[sampling], bucket], rest)[0]
+    chances = buckets.flatten(1)[rows, tokens]
+    for walker, token, chance in zip(walkers, tokens.tolist(), chances.tolist(), strict=True):
+        walker.tokens += (token,)
+        walker.probabilities.append(chance)
+
+
+def _invert(weights: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor]:
+    """The entry of each row on which `uniform` falls, and where in that entry, again between 0 and 1."""
+    totals = weights.cumsum(-1)
+    target = uniform.clamp(0, 1 - 1e-7)[:, None] * totals[:, -1:]
+    chosen = torch.searchsorted(totals, target, right=True).clamp(max=weights.shape[1] - 1)
+    rest = 1 - (totals.gather(1, chosen) - target) / weights.gather(1, chosen)
+    return chosen[:, 0], rest[:, 0]

@@ -1,0 +1,1 @@
+"""Reading question files, the built-in set, prompts and grading."""

@@ -1,0 +1,61 @@
+"""What one cell holds: a text, or a list of answers in any of the usual forms."""
+
+import ast
+import datetime
+import json
+import math
+import re
+import unicodedata
+from typing import Any
+
+_QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+_ITEM = rf"{_QUOTED}|-?[\d.]++"
+_PRINTED_LIST = re.compile(rf"\[(?:[\s,]*+(?:{_ITEM}))*+[\s,]*+\]")  # Python's commas, or NumPy's spaces
+_ANSWER_FIELDS = ("text", "value", "aliases")  # SQuAD's, and TriviaQA's
+
+
+def cell_text(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # spreadsheets keep 1984 as 1984.0
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        value = value.date()
+    if isinstance(value, list):
+        return "\n".join(map(cell_text, value))
+    return unicodedata.normalize("NFC", str(value)).replace("\r\n", "\n").strip()
+
+
+def one_line(value: Any) -> str:
+    return " ".join(cell_text(value).split())
+
+
+def cell_answers(value: Any) -> list[str]:
+    if isinstance(value, str):
+        value = _parse(value.strip())
+    return _flatten(value)
+
+
+def _parse(text: str) -> Any:
+    if text.startswith(("[", "{")):
+        try:
+            return json.loads(text, parse_int=str, parse_float=str)
+        except (ValueError, RecursionError):
+            if _PRINTED_LIST.fullmatch(text):
+                return [ast.literal_eval(item) if item[0] in "'\"" else item for item in re.findall(_ITEM, text)]
+            if re.match(r"""[\[{]\s*['"]""", text):
+                raise ValueError(f"{text[:60]!r} starts like a list of answers, but is not a valid one") from None
+    return text.split("|")
+
+
+def _flatten(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        fields = [item for name, item in value.items() if name.lower() in _ANSWER_FIELDS]
+        if not fields:
+            raise ValueError(f"the answer has none of the fields {', '.join(_ANSWER_FIELDS)}")
+        value = fields
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [answer for item in value for answer in _flatten(item)]
+    return [text] if (text := one_line(value)) else []

@@ -1,0 +1,36 @@
+"""Where questions come from: the built-in set, PopQA on the Hub, a file, or Python."""
+
+from pathlib import Path
+from typing import Any
+
+from rivalry.errors import RivalryError
+from rivalry.questions.files import read_rows, rows_from_python
+from rivalry.questions.table import Columns, QuestionSet, to_questions
+
+FACTS = Path(__file__).with_name("facts.jsonl")
+
+
+def load_questions(source: Any, columns: Columns | None = None) -> QuestionSet:
+    columns = columns or Columns()
+    if not isinstance(source, str | Path):
+        return to_questions("questions", rows_from_python(source), columns)
+    if source == "facts":
+        name, path = source, FACTS
+    elif source == "popqa":
+        name, path = source, _download_popqa()
+    else:
+        name, path = Path(source).name, Path(source).expanduser()
+    return to_questions(name, read_rows(path, columns.is_question), columns)
+
+
+def _download_popqa() -> Path:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+
+    try:
+        return Path(hf_hub_download("akariasai/PopQA", "test.tsv", repo_type="dataset"))
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        raise RivalryError(
+            "Can't download PopQA. Check the network, or save test.tsv from "
+            "https://huggingface.co/datasets/akariasai/PopQA and give its path to --questions."
+        ) from error

@@ -1,0 +1,146 @@
+"""From rows to questions: which column is which, and the merging of repeats."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from rivalry.digests import digest
+from rivalry.errors import RivalryError
+from rivalry.questions.cells import cell_answers, cell_text, one_line
+from rivalry.questions.files import Row
+from rivalry.questions.grading import normalise
+
+# Header names by role, without case or separators. A later tier serves only where the earlier ones are absent.
+_QUESTION = (("question", "questions", "questiontext"), ("query", "prompt", "input", "problem", "q"))
+_ANSWER = (
+    ("answer", "answers", "correctanswer", "correctanswers", "gold", "goldanswer", "goldanswers", "goldenanswers")
+    + ("groundtruth", "expectedanswer", "referenceanswer"),
+    ("obj", "target", "reference", "expected", "solution", "a"),
+)
+_ALIASES = ("possibleanswers", "aliases", "answeraliases", "acceptedanswers")
+_GROUP = (("group",), ("relation", "prop"), ("topic", "category"))
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    answers: tuple[str, ...] = ()
+    """Every accepted answer."""
+    canonical: tuple[str, ...] = ()
+    """Those of the answers that the file does not list as aliases."""
+    group: str = ""
+    columns: dict[str, str] = field(default_factory=dict)
+    """The other columns that were asked for."""
+
+    @property
+    def fields(self) -> dict[str, str]:
+        return {**self.columns, "question": self.text}
+
+    @property
+    def key(self) -> str:
+        """Equal for questions that differ only in case or punctuation, so they are never split apart."""
+        return digest(normalise(self.text))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The user's say on columns. Those left as None are found by name."""
+
+    question: str | None = None
+    answer: str | None = None
+    group: str | None = None
+    others: Sequence[str] = ()
+
+    def is_question(self, name: str) -> bool:
+        wanted = [_plain(self.question)] if self.question else [word for tier in _QUESTION for word in tier]
+        return _plain(name) in wanted
+
+
+@dataclass(frozen=True)
+class QuestionSet:
+    name: str
+    questions: list[Question]
+    merged: int
+    """Rows that repeated an earlier question."""
+    roles: dict[str, list[str]]
+
+    def describe(self) -> str:
+        roles = "; ".join(f"{role} from {', '.join(names)}" for role, names in self.roles.items() if names)
+        text = f"{self.name}: {len(self.questions):,} questions ({roles})."
+        if self.merged:
+            text += f" {self.merged:,} repeated rows were merged, and their answers united."
+        if not self.roles["answers"]:
+            text += " No column of gold answers was found; --answer-column names one."
+        elif ungraded := sum(not question.answers for question in self.questions):
+            text += f" {ungraded:,} have no gold answer."
+        return text
+
+
+def to_questions(name: str, rows: Sequence[Row], columns: Columns) -> QuestionSet:
+    if not rows:
+        raise RivalryError(f"{name} has no questions.")
+    header = _Header(name, list(dict.fromkeys(column for row in rows for column in row.cells)))
+    asked = header.choose(columns.question, _QUESTION, "--question-column")
+    if not asked:
+        raise RivalryError(f"{name} has no question column among {header}. Name it with --question-column.")
+    canonical = header.choose(columns.answer, _ANSWER, "--answer-column")
+    aliases = [] if columns.answer else [column for column in header.names if _plain(column) in _ALIASES]
+    group = header.choose(columns.group, _GROUP, "--group-column")
+    others = {wanted: header.find(wanted) for wanted in columns.others}
+
+    merged: dict[tuple[str, ...], Question] = {}
+    for row in rows:
+        text = one_line(row.cells.get(asked[0]))
+        if not text:
+            raise RivalryError(f"{name}, {row.place}: the question is empty.")
+        try:
+            main, more = (
+                tuple(answer for column in source for answer in cell_answers(row.cells.get(column)))
+                for source in (canonical, aliases)
+            )
+        except (ValueError, SyntaxError, RecursionError) as error:
+            raise RivalryError(f"{name}, {row.place}: {error}.") from error
+        values = {wanted: cell_text(row.cells.get(column)) for wanted, column in others.items()}
+        label = (one_line(row.cells.get(group[0])) if group else "") or " ".join(text.lower().split()[:2])
+        identity = (text, *values.values())
+        known = merged.get(identity, Question(text, group=label, columns=values))
+        merged[identity] = replace(
+            known,
+            answers=tuple(dict.fromkeys(known.answers + main + more)),
+            canonical=tuple(dict.fromkeys(known.canonical + main)),
+        )
+    roles = {"question": asked, "answers": canonical + aliases, "group": group}
+    return QuestionSet(name, list(merged.values()), len(rows) - len(merged), roles)
+
+
+@dataclass(frozen=True)
+class _Header:
+    source: str
+    names: list[str]
+
+    def __str__(self) -> str:
+        return ", ".join(repr(name[:40]) for name in self.names[:20])
+
+    def find(self, wanted: str) -> str:
+        for name in [wanted] if wanted in self.names else self.names:
+            if _plain(name) == _plain(wanted):
+                return name
+        raise RivalryError(f"{self.source} has no column {wanted!r}. Its columns are {self}.")
+
+    def choose(self, given: str | None, tiers: Sequence[Sequence[str]], option: str) -> list[str]:
+        """The one column for a role, or none."""
+        if given:
+            return [self.find(given)]
+        for tier in tiers:
+            found = [name for name in self.names if _plain(name) in tier]
+            if len(found) > 1:
+                raise RivalryError(
+                    f"{self.source} has the columns {' and '.join(map(repr, found))}. Choose one with {option}."
+                )
+            if found:
+                return found
+        return []
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())

@@ -1,0 +1,1 @@
+"""Figures and pages, from stored results only."""

@@ -1,0 +1,122 @@
+"""What SAEs are trained on, and the folder and cache that they are kept in."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from platformdirs import user_cache_path
+
+from rivalry import progress
+from rivalry.digests import digest
+from rivalry.engine.checkpoint import Checkpoint
+from rivalry.engine.model import Model
+from rivalry.errors import RivalryError
+from rivalry.questions.prompts import Prompt
+from rivalry.questions.sources import load_questions
+from rivalry.questions.table import Question
+from rivalry.sae.sources import MANIFEST
+from rivalry.sae.training import train_topk
+from rivalry.settings import TrainingOptions
+from rivalry.storage import FORMAT, atomically, read_manifest, write_json
+
+RESERVED_SHARE = 0.25
+_DEFAULT_LAYERS = 6
+_PASSAGE_TOKENS = 128
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Questions, to which the model adds its answers, or a text."""
+
+    questions: list[Question] = field(default_factory=list)
+    text: str = ""
+
+
+def reserve(questions: Sequence[Question], size: int) -> Corpus:
+    """A share of the questions, topped up from `facts`. It ignores the seed, so studies share their SAEs."""
+    keys = sorted({question.key for question in questions})
+    reserved = set(keys[: min(size, int(RESERVED_SHARE * len(keys)))])
+    own = [question for question in questions if question.key in reserved]
+    taken = set(keys)
+    spare = [fact for fact in load_questions("facts").questions if fact.key not in taken] if len(own) < size else []
+    top_up = sorted(spare, key=lambda fact: fact.key)[: size - len(own)]
+    return Corpus(sorted(own + top_up, key=lambda question: (question.key, question.text)))
+
+
+class Training:
+    """One recipe: a model, a corpus and an SAE shape. Its folder has a subfolder for each layer."""
+
+    def __init__(self, options: TrainingOptions, checkpoint: Checkpoint, corpus: Corpus) -> None:
+        if options.sae_k > options.sae_width:
+            raise RivalryError(f"sae_k ({options.sae_k}) can't exceed sae_width ({options.sae_width}).")
+        self._options, self._checkpoint, self._corpus = options, checkpoint, corpus
+        self.layers = sorted(set(options.layers or spread_layers(checkpoint.depth)))
+        for layer in self.layers:
+            checkpoint.check_layer(layer)
+        blank = dict.fromkeys(Prompt(options.prompt).columns, "")  # top-up questions lack the user's columns
+        self._fields = [blank | question.fields for question in corpus.questions]
+        self.recipe = {
+            "revision": checkpoint.revision,
+            "dtype": checkpoint.dtype,
+            "corpus": digest(corpus.text, options.corpus_size) if corpus.text else digest(options.prompt, self._fields),
+            "width": options.sae_width,
+            "k": options.sae_k,
+            "steps": options.sae_steps,
+        }
+
+    @property
+    def cache_folder(self) -> Path:
+        root = Path(os.environ.get("RIVALRY_CACHE") or user_cache_path("feature-rivalry"))
+        return root / "saes" / f"{Path(self._checkpoint.name).name}-{digest(FORMAT, self.recipe)}"
+
+    def complete(self, folder: Path, get_model: Callable[[], Model]) -> None:
+        """Train the layers that `folder` lacks."""
+        self._check_owner(folder)
+        missing = [layer for layer in self.layers if not (folder / f"layer_{layer}").exists()]
+        if not missing:
+            return
+        states, is_prompt_end = self._capture(get_model(), missing)
+        options, checkpoint = self._options, self._checkpoint
+        keys = sorted({question.key for question in self._corpus.questions})
+        with progress.bar("Training SAEs", len(missing) * options.sae_steps) as advance:
+            for place, layer in enumerate(missing):
+                sae = train_topk(
+                    states[:, place],
+                    is_prompt_end,
+                    options.sae_width,
+                    options.sae_k,
+                    options.sae_steps,
+                    checkpoint.device,
+                    advance,
+                )
+                sae.cfg.metadata.model_name = checkpoint.name
+                sae.cfg.metadata.hook_name = f"blocks.{layer}.hook_resid_post"
+                sae.cfg.metadata.prepend_bos = False
+                if not (folder / f"layer_{layer}").exists():  # another study may have got there first
+                    with atomically(folder / f"layer_{layer}") as draft:
+                        sae.to("cpu").save_inference_model(draft)
+                        write_json(draft / MANIFEST, {"format": FORMAT, "recipe": self.recipe, "question_keys": keys})
+
+    def _check_owner(self, folder: Path) -> None:
+        for entry in folder.glob("[!.]*"):
+            if not (entry / MANIFEST).is_file():
+                raise RivalryError(f"{folder} holds other files, such as {entry.name}. Choose another --out.")
+            stored = read_manifest(entry / MANIFEST)["recipe"]
+            if differing := [name for name in self.recipe if stored[name] != self.recipe[name]]:
+                raise RivalryError(f"{folder} holds SAEs of another {' and '.join(differing)}. Choose another --out.")
+
+    def _capture(self, model: Model, layers: list[int]) -> tuple[torch.Tensor, torch.Tensor]:
+        if not self._corpus.text:
+            with progress.bar("Reading the SAE corpus", len(self._fields)) as advance:
+                return model.answer_states(self._fields, layers, advance)
+        passages = model.split_text(self._corpus.text, _PASSAGE_TOKENS)[: self._options.corpus_size]
+        with progress.bar("Reading the SAE corpus", len(passages)) as advance:
+            states = model.text_states(passages, layers, advance)
+        return states, torch.zeros(len(states), dtype=torch.bool)
+
+
+def spread_layers(depth: int) -> list[int]:
+    """The middle block of each sixth of the model."""
+    return sorted({int((part + 0.5) * depth / _DEFAULT_LAYERS) for part in range(_DEFAULT_LAYERS)})

@@ -1,0 +1,1 @@
+"""Statistical tests, as pure functions on arrays. No model, no files."""

@@ -1,0 +1,40 @@
+"""Bootstrap intervals. Resamples are weights on the rows, so paired figures can share them."""
+
+from typing import TypedDict
+
+import numpy as np
+
+DRAWS = 1999
+
+
+class Estimate(TypedDict):
+    effect: float
+    low: float
+    high: float
+    p_value: float
+
+
+def resamples(rows: int, random: np.random.Generator) -> np.ndarray:
+    """[draws, rows]: how often each row is drawn."""
+    return random.multinomial(rows, np.full(rows, 1 / rows), DRAWS).astype(np.float32)
+
+
+def estimate(effect: float | np.ndarray, draws: np.ndarray, null: float = 0.0) -> Estimate:
+    """A 95% percentile interval, and the two-sided p-value against `null` that goes with it."""
+    draws = draws[~np.isnan(draws)]
+    if not len(draws):
+        return Estimate(effect=float(effect), low=np.nan, high=np.nan, p_value=np.nan)
+    low, high = np.percentile(draws, [2.5, 97.5])
+    beyond = min((draws <= null).sum(), (draws >= null).sum())
+    p_value = min(1.0, 2 * (beyond + 1) / (len(draws) + 1))
+    return Estimate(effect=float(effect), low=float(low), high=float(high), p_value=float(p_value))
+
+
+def mean(values: np.ndarray, random: np.random.Generator) -> Estimate:
+    return estimate(values.mean(), resamples(len(values), random) @ values / len(values))
+
+
+def crossed_mean(values: np.ndarray, random: np.random.Generator) -> Estimate:
+    """The mean of [pairs, prompts], resampling both: either alone would understate the error."""
+    pairs, prompts = (resamples(size, random) for size in values.shape)
+    return estimate(values.mean(), ((pairs @ values) * prompts).sum(axis=1) / values.size)

@@ -1,0 +1,150 @@
+"""The controlled test of rivalry between two conditions.
+
+1. Keep the features that fire often, without looking at the conditions, and centre them within group.
+2. A condition's excess is its 5th-percentile correlation, less that of the same rows with each feature
+   shuffled within group. Firing rates move both alike, so they cancel.
+3. The gap is the certain condition's excess less the uncertain one's: positive is the paper's direction.
+4. Permute the conditions within groups. The same permutations serve each layer, and the largest
+   standardised gap over layers corrects for testing several.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from rivalry.digests import random_stream
+from rivalry.errors import RivalryError
+from rivalry.measures import PERCENTILE, as_matrix
+from rivalry.progress import Advance, silent
+from rivalry.stats.groups import centre_within, codes
+
+LEVEL = 0.05
+POWER = 0.8
+LEAST_FIRING = 0.05
+MOST_FEATURES = 500
+
+
+@dataclass(frozen=True)
+class Comparison:
+    gap: float
+    """Less its mean under permutation, which is near zero where each group is split evenly."""
+    p_value: float
+    """Two-sided. This and the interval are corrected over the layers that were tested together."""
+    low: float
+    high: float
+    z: float
+    detectable_gap: float
+    """The smallest true gap that would be significant four times in five."""
+    uncertain_excess: float
+    certain_excess: float
+    features: int
+
+
+def common_features(activations: Any) -> np.ndarray:
+    """The dense columns of the features that fire on at least 5% of the prompts, the 500 commonest at most."""
+    rates = np.asarray((activations != 0).sum(axis=0)) / activations.shape[0]
+    commonest = np.argsort(-rates, kind="stable")[:MOST_FEATURES]
+    columns = activations[:, np.sort(commonest[rates[commonest] >= LEAST_FIRING])]
+    return columns.toarray() if sparse.issparse(columns) else columns
+
+
+def compare_rivalry(
+    activations: Any, uncertain: Any, groups: Any = None, permutations: int = 999, seed: int = 0
+) -> Comparison:
+    """Whether the `uncertain` rows of activations [prompts, features] have more rivalry than the others."""
+    matrix = common_features(as_matrix(activations, "activations"))
+    labels = np.array(uncertain.tolist() if hasattr(uncertain, "tolist") else uncertain)
+    if labels.shape != (len(matrix),) or not np.isin(labels, (0, 1)).all():
+        raise RivalryError(f"uncertain must be {len(matrix)} true or false values, one for each prompt.")
+    if min(labels.sum(), len(labels) - labels.sum()) < 3:
+        raise RivalryError("Each condition needs at least 3 prompts.")
+    if matrix.shape[1] < 2:
+        raise RivalryError("Fewer than two features fire on 5% of the prompts, so there are no pairs.")
+    return compare_layers([matrix], labels.astype(bool), codes(groups, len(matrix)), permutations, seed)[0]
+
+
+def compare_layers(
+    layers: Sequence[np.ndarray],
+    uncertain: np.ndarray,
+    groups: np.ndarray,
+    permutations: int,
+    seed: int,
+    advance: Advance = silent,
+) -> list[Comparison]:
+    random = random_stream(seed, "excess")
+    # Rows are laid out by group, uncertain ones first. A permutation refills these places with other rows.
+    observed = np.lexsort((random.random(len(groups)), ~uncertain, groups))
+    orders = [observed, *(np.lexsort((random.random(len(groups)), groups)) for _ in range(permutations))]
+    places = [np.flatnonzero(uncertain[observed] == side) for side in (True, False)]
+    excesses = np.empty((len(layers), 2, len(orders)))
+    for layer, matrix in enumerate(layers):
+        centred = centre_within(matrix, groups)
+        spread = centred.std(axis=0)
+        varies = spread > 1e-9 * np.abs(matrix).max(axis=0)
+        scaled = np.ascontiguousarray(np.divide(centred, spread, out=np.zeros_like(centred), where=varies), np.float32)
+        for side, own in enumerate(places):
+            excess = _Excess(groups[observed][own], matrix.shape[1], random)
+            excesses[layer, side] = [excess(scaled[order[own]]) for order in orders]
+        advance(1)
+
+    gaps = excesses[:, 1] - excesses[:, 0]
+    gaps -= gaps.mean(axis=1, keepdims=True)
+    # The observed gap is standardised as one of its permutations, which keeps the test exact.
+    sizes = np.abs(gaps) / np.maximum(gaps.std(axis=1, keepdims=True), 1e-12)
+    largest = sizes.max(axis=0)
+    critical = np.quantile(largest[1:], 1 - LEVEL, method="higher")
+    results = []
+    for layer, matrix in enumerate(layers):
+        gap, error = gaps[layer, 0], gaps[layer].std()
+        results.append(
+            Comparison(
+                gap=float(gap),
+                p_value=float((largest >= sizes[layer, 0] - 1e-9).mean()),
+                low=float(gap - critical * error),
+                high=float(gap + critical * error),
+                z=float(np.sign(gap) * sizes[layer, 0]),
+                detectable_gap=float((critical + NormalDist().inv_cdf(POWER)) * error),
+                uncertain_excess=float(excesses[layer, 0, 0]),
+                certain_excess=float(excesses[layer, 1, 0]),
+                features=matrix.shape[1],
+            )
+        )
+    return results
+
+
+class _Excess:
+    """One condition's excess. Its group sizes never change, so one shuffle of places serves all permutations."""
+
+    def __init__(self, groups: np.ndarray, features: int, random: np.random.Generator) -> None:
+        rows = np.argsort(groups[:, None] + random.random((len(groups), features)), axis=0)
+        self._shuffle = rows * features + np.arange(features)
+        self._pairs = np.ravel_multi_index(np.triu_indices(features, k=1), (features, features))
+
+    def __call__(self, rows: np.ndarray) -> float:
+        rows -= rows.mean(axis=0)
+        squares = np.einsum("ij,ij->j", rows, rows)
+        # A constant feature correlates at zero, so every permutation has the same pairs.
+        rows *= (squares > 1e-8 * len(rows)) / np.sqrt(np.maximum(squares, 1e-20))
+        return self._low_tail(rows) - self._low_tail(rows.take(self._shuffle, mode="wrap"))
+
+    def _low_tail(self, rows: np.ndarray) -> float:
+        # np.percentile gives the same, but partitions at several points, which is ten times as slow.
+        correlations = (rows.T @ rows).take(self._pairs, mode="wrap")
+        below, fraction = divmod((len(correlations) - 1) * PERCENTILE / 100, 1)
+        correlations.partition(int(below))
+        value = correlations[int(below)]
+        return value + fraction * (correlations[int(below) + 1 :].min() - value) if fraction else value
+
+
+def random_dictionary(states: np.ndarray, features: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """For each feature, a random direction in `states` with a threshold at which it fires equally often."""
+    projections = (states - states.mean(axis=0)) @ random.standard_normal(
+        (states.shape[1], features.shape[1]), np.float32
+    )
+    silent_rows = (features == 0).sum(axis=0)
+    thresholds = np.sort(projections, axis=0)[np.maximum(silent_rows - 1, 0), np.arange(features.shape[1])]
+    return np.maximum(projections - thresholds, 0)

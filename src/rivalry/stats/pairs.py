@@ -1,0 +1,129 @@
+"""Rival pairs in a whole dictionary, and the non-rival pairs that serve as their controls."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, stats
+
+from rivalry.errors import RivalryError
+from rivalry.measures import as_matrix
+from rivalry.stats.groups import codes
+
+_TILE = 1024
+_NON_RIVAL_ABOVE = -0.02
+_NEAREST = 40
+
+
+class Correlations:
+    """Correlations within groups between the columns of a sparse matrix, which is never made dense.
+
+    With features scaled to unit length within groups, a correlation is `overlap - means . means`.
+    """
+
+    def __init__(self, activations: Any, groups: np.ndarray) -> None:
+        matrix = sparse.csc_array(activations, dtype=np.float64)
+        _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+        rows = np.arange(len(groups))
+        means = (sparse.csr_array((sizes[groups] ** -0.5, (groups, rows))) @ matrix).toarray()
+        squares = matrix.power(2).sum(axis=0)
+        variation = squares - np.square(means).sum(axis=0)
+        self.live = variation > 1e-10 * squares
+        scale = self.live / np.sqrt(np.where(self.live, variation, 1))
+        self._scaled = (matrix @ sparse.diags_array(scale)).tocsc()
+        self._means = means * scale
+        self.freedom = len(groups) - len(sizes) - 1
+        self.rates = (matrix != 0).sum(axis=0) / len(groups)
+
+    def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """[first, second]"""
+        overlap = (self._scaled[:, first].T @ self._scaled[:, second]).toarray()
+        overlap -= self._means[:, first].T @ self._means[:, second]
+        return overlap
+
+    def of_pairs(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """One for each pair: NaN where either feature is constant."""
+        overlap = self._scaled[:, first].multiply(self._scaled[:, second]).sum(axis=0)
+        values = overlap - (self._means[:, first] * self._means[:, second]).sum(axis=0)
+        return np.where(self.live[first] & self.live[second], values, np.nan)
+
+    def most_negative(self, count: int) -> pd.DataFrame:
+        """Exact. Activations that are never negative have no negative overlap, so a pair's correlation
+        is at least minus the product of its means' lengths, and most tiles need no look."""
+        reach = np.linalg.norm(self._means, axis=0)
+        if self._scaled.nnz and self._scaled.data.min() < 0:
+            reach = np.ones_like(reach)
+        order = np.flatnonzero(self.live)[np.argsort(-reach[self.live], kind="stable")]
+        tiles = [order[start : start + _TILE] for start in range(0, len(order), _TILE)]
+        values, pairs, weakest = np.empty(0), np.empty((0, 2), dtype=np.int64), 0.0
+        for place, first in enumerate(tiles):
+            for second in tiles[place:]:
+                if -reach[first[0]] * reach[second[0]] >= weakest:
+                    break
+                tile = self.between(first, second)
+                rows, columns = np.nonzero((np.triu(tile, k=1) if second is first else tile) < weakest)
+                values = np.concatenate([values, tile[rows, columns]])
+                pairs = np.concatenate([pairs, np.stack([first[rows], second[columns]], axis=1)])
+                best = np.argsort(values, kind="stable")[:count]
+                values, pairs = values[best], pairs[best]
+                weakest = values[-1] if len(values) == count else 0.0
+        return pd.DataFrame({"feature_a": pairs.min(axis=1), "feature_b": pairs.max(axis=1), "correlation": values})
+
+
+def rival_pairs(activations: Any, groups: Any = None, count: int = 100) -> pd.DataFrame:
+    """The `count` most negatively correlated pairs, within groups, of activations [prompts, features].
+
+    The activations may be a SciPy sparse matrix.
+    """
+    matrix = activations if sparse.issparse(activations) else as_matrix(activations, "activations")
+    if count < 1:
+        raise RivalryError("count must be at least 1.")
+    return Correlations(matrix, codes(groups, matrix.shape[0])).most_negative(count)
+
+
+def describe_pairs(pairs: pd.DataFrame, activations: Any, groups: np.ndarray, chose: np.ndarray) -> pd.DataFrame:
+    """How often each side fires on the rows that `chose` the pairs, and whether each holds on the others."""
+    first, second = pairs["feature_a"].to_numpy(), pairs["feature_b"].to_numpy()
+    fires = sparse.csc_array(activations[chose] != 0)
+    held_out = Correlations(activations[~chose], groups[~chose])
+    again = held_out.of_pairs(first, second)
+    freedom = max(held_out.freedom, 1)
+    p_values = stats.t.cdf(again * np.sqrt(freedom / np.maximum(1 - again**2, 1e-12)), freedom)
+    return pairs.assign(
+        ungrouped_correlation=Correlations(activations[chose], np.zeros(chose.sum())).of_pairs(first, second),
+        rate_a=fires[:, first].sum(axis=0) / chose.sum(),
+        rate_b=fires[:, second].sum(axis=0) / chose.sum(),
+        rate_together=fires[:, first].multiply(fires[:, second]).sum(axis=0) / chose.sum(),
+        held_out_correlation=again,
+        holds=p_values * len(pairs) <= 0.05,
+    )
+
+
+def disjoint(pairs: pd.DataFrame, count: int) -> pd.DataFrame:
+    """The first `count` pairs such that no feature is in two."""
+    used: set[int] = set()
+    kept = []
+    for row, pair in enumerate(zip(pairs["feature_a"], pairs["feature_b"], strict=True)):
+        if used.isdisjoint(pair):
+            used.update(pair)
+            kept.append(row)
+    return pairs.iloc[kept[:count]].reset_index(drop=True)
+
+
+def matched_controls(pairs: pd.DataFrame, correlations: Correlations) -> pd.DataFrame:
+    """For each pair, the non-rival pair whose features fire most nearly as often. One with no match has no row."""
+    log_rates = np.log(np.maximum(correlations.rates, 1e-12))
+    free = correlations.live.copy()
+    controls = {}
+    for row, pair in enumerate(zip(pairs["feature_a"], pairs["feature_b"], strict=True)):
+        candidates = np.setdiff1d(np.flatnonzero(free), pair)
+        gaps = [np.abs(log_rates - log_rates[feature]) for feature in pair]
+        first, second = (candidates[np.argsort(gap[candidates], kind="stable")[:_NEAREST]] for gap in gaps)
+        values = correlations.between(first, second)
+        allowed = (values > _NON_RIVAL_ABOVE) & (first[:, None] != second)
+        if allowed.any():
+            mismatch = np.where(allowed, gaps[0][first, None] + gaps[1][second], np.inf)
+            a, b = np.unravel_index(mismatch.argmin(), mismatch.shape)
+            free[[first[a], second[b]]] = False
+            controls[row] = (first[a], second[b], values[a, b])
+    return pd.DataFrame.from_dict(controls, orient="index", columns=["feature_a", "feature_b", "correlation"])

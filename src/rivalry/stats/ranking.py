@@ -1,0 +1,51 @@
+"""How well a score ranks and calibrates."""
+
+import numpy as np
+
+_FOLDS = 10
+_BINS = 10
+
+
+def auroc(
+    scores: np.ndarray, labels: np.ndarray, groups: np.ndarray | None = None, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """The chance that a true row outscores a false one of its own group, ties counting half.
+
+    `weights` [draws, rows] gives one figure for each resample. With no such pair of rows the figure is NaN.
+    """
+    counts = np.ones((1, len(scores))) if weights is None else weights
+    groups = np.zeros(len(scores)) if groups is None else groups
+    wins, pairs = np.zeros((2, len(counts)))
+    for group in np.unique(groups):
+        true, false = (np.flatnonzero((groups == group) & (labels == side)) for side in (True, False))
+        false = false[np.argsort(scores[false])]
+        below = np.pad(counts[:, false].cumsum(axis=1), ((0, 0), (1, 0)))
+        under, not_over = (np.searchsorted(scores[false], scores[true], side) for side in ("left", "right"))
+        wins += (counts[:, true] * (below[:, under] + below[:, not_over])).sum(axis=1) / 2
+        pairs += counts[:, true].sum(axis=1) * below[:, -1]
+    result = np.divide(wins, pairs, out=np.full(len(counts), np.nan), where=pairs > 0)
+    return result[0] if weights is None else result
+
+
+def group_means(groups: np.ndarray, values: np.ndarray, fitted_on: np.ndarray) -> np.ndarray:
+    """For every row, the mean value of its group among the rows `fitted_on`, drawn a little to their overall mean."""
+    count = groups.max() + 1
+    totals = np.bincount(groups[fitted_on], values[fitted_on], count) + values[fitted_on].mean()
+    return (totals / (np.bincount(groups[fitted_on], minlength=count) + 1))[groups]
+
+
+def predictability(groups: np.ndarray, labels: np.ndarray) -> float:
+    """The AUROC of predicting each row's label from its group alone, fitted on other rows."""
+    # Folds take turns within each group and label. Random ones would rank below chance where there is no signal.
+    folds = np.empty(len(labels), dtype=np.int64)
+    folds[np.lexsort((labels, groups))] = np.arange(len(labels)) % _FOLDS
+    predicted = np.empty(len(labels))
+    for fold in np.unique(folds):
+        predicted[folds == fold] = group_means(groups, labels.astype(float), folds != fold)[folds == fold]
+    return float(auroc(predicted, labels))
+
+
+def calibration_error(probabilities: np.ndarray, correct: np.ndarray) -> float:
+    """Expected calibration error, over ten bins of equal width."""
+    bins = np.minimum((probabilities * _BINS).astype(int), _BINS - 1)
+    return float(np.abs(np.bincount(bins, probabilities - correct)).sum() / len(correct))

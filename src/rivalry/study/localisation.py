@@ -1,0 +1,83 @@
+"""Controlled experiment 1: do uncertain questions have more rivalry, and at which layer?"""
+
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from rivalry import progress
+from rivalry.stats.excess import Comparison, common_features, compare_layers, random_dictionary
+from rivalry.stats.groups import balanced_thirds
+from rivalry.study.folder import Stage, skipped
+from rivalry.study.setup import Setup
+from rivalry.study.survey import Survey
+
+FEWEST_A_SIDE = 20
+_CHOOSING_PERMUTATIONS = 99
+
+
+def conditions(survey: Survey) -> tuple[np.ndarray, np.ndarray]:
+    """Each question's side (1 uncertain, -1 certain, 0 neither) and the stratum that balances it."""
+    table = survey.table
+    column, share = ("contrast", 1 / 2) if "contrast" in table else ("entropy", 1 / 3)
+    return balanced_thirds(table[column].to_numpy(), survey.groups, table["prompt_tokens"].to_numpy(), share)
+
+
+def rivalry_by_layer(setup: Setup, survey: Survey) -> Stage:
+    sides, strata = conditions(survey)
+    rows = np.flatnonzero(sides)
+    a_side = len(rows) // 2
+    if a_side < FEWEST_A_SIDE:
+        return skipped(
+            f"once balanced on group and length, each condition has {a_side} questions, and needs {FEWEST_A_SIDE}"
+        )
+    features = _testable(survey, rows)
+    if not features:
+        return skipped("no layer has two features that fire on 5% of the questions")
+    controls = {
+        layer: random_dictionary(survey.layers[layer].states[rows], matrix, setup.random("dictionary", layer))
+        for layer, matrix in features.items()
+    }
+    results: list[dict] = []
+    with progress.bar("Permuting conditions", 2 * len(features)) as advance:
+        for name, layers in {"SAE": features, "random": controls}.items():
+            tests = compare_layers(
+                list(layers.values()),
+                sides[rows] > 0,
+                strata[rows],
+                setup.settings.permutations,
+                setup.settings.seed,
+                advance,
+            )
+            results += [
+                {"dictionary": name, "layer": layer} | asdict(test) for layer, test in zip(layers, tests, strict=True)
+            ]
+    table = pd.DataFrame(results)
+    clearest = {name: part.loc[part["z"].abs().idxmax()].to_dict() for name, part in table.groupby("dictionary")}
+    entropy = survey.table["entropy"]
+    values = {
+        "questions_a_side": a_side,
+        "mean_entropy": {"uncertain": entropy[sides > 0].mean(), "certain": entropy[sides < 0].mean()},
+        "clearest": clearest["SAE"],
+        "clearest_random": clearest["random"],
+    }
+    return Stage(values, {"layers": table})
+
+
+def choose_layer(setup: Setup, survey: Survey) -> Stage:
+    """Where the choosing part leans most in the paper's direction, or the middle layer if it can't tell."""
+    sides, strata = conditions(survey)
+    rows = np.flatnonzero((sides != 0) & survey.choosing)
+    enough = min((sides[rows] > 0).sum(), (sides[rows] < 0).sum()) >= FEWEST_A_SIDE // 2
+    features = _testable(survey, rows) if enough else {}
+    if not features:
+        return Stage({"layer": setup.layers[len(setup.layers) // 2]})
+    tests: list[Comparison] = compare_layers(
+        list(features.values()), sides[rows] > 0, strata[rows], _CHOOSING_PERMUTATIONS, setup.settings.seed
+    )
+    return Stage({"layer": list(features)[np.argmax([test.z for test in tests])]})
+
+
+def _testable(survey: Survey, rows: np.ndarray) -> dict[int, np.ndarray]:
+    features = {layer: common_features(data.features[rows]) for layer, data in survey.layers.items()}
+    return {layer: matrix for layer, matrix in features.items() if matrix.shape[1] >= 2}

@@ -1,0 +1,76 @@
+"""Does reducing rivalry help? Where two rivals are both active, remove the weaker, and compare with a control."""
+
+import numpy as np
+import pandas as pd
+
+from rivalry import progress
+from rivalry.measures import unit
+from rivalry.stats import bootstrap
+from rivalry.stats.ranking import calibration_error
+from rivalry.study import rivals
+from rivalry.study.folder import Stage, skipped
+from rivalry.study.setup import Setup
+from rivalry.study.survey import Survey
+
+TREATMENTS = ("unchanged", "weaker rival removed", "control removed")
+_MOST_QUESTIONS_PER_STEERED = 8
+_FEWEST_QUESTIONS = 10
+
+
+def choose_removals(sizes: np.ndarray, pairs: np.ndarray) -> tuple[int, int] | None:
+    """Given each feature's contribution on one prompt and pairs [n, 2], strongest first: the weaker side of
+    the first pair that is wholly active, and the active feature nearest to it in size that is in no such pair."""
+    active = pairs[(sizes[pairs] > 0).all(axis=1)]
+    others = np.setdiff1d(np.flatnonzero(sizes > 0), active)
+    if not len(active) or not len(others):
+        return None
+    weaker = active[0, sizes[active[0]].argmin()]
+    return weaker, others[np.abs(sizes[others] - sizes[weaker]).argmin()]
+
+
+def remove_weaker_rivals(setup: Setup, survey: Survey, layer: int) -> Stage:
+    if stage := rivals.too_few(survey):
+        return stage
+    graded = np.flatnonzero(~survey.choosing & survey.table["correct"].notna().to_numpy())
+    if not len(graded):
+        return skipped("there are no gold answers")
+    listed = rivals.choosing_correlations(survey, layer).most_negative(rivals.LISTED)
+    pairs = listed[["feature_a", "feature_b"]].to_numpy()
+    decoder = setup.dictionary(layer).decoder
+    lengths = np.linalg.norm(decoder, axis=1)
+    removals = {}
+    for row in graded:
+        sizes = survey.layers[layer].features[[row]].toarray()[0] * lengths
+        if features := choose_removals(sizes, pairs):
+            # The control is scaled to the rival's size, so the two differ in direction alone.
+            removals[row] = -sizes[features[0]] * unit(decoder[list(features)])
+    rows = np.array(list(removals)[: _MOST_QUESTIONS_PER_STEERED * setup.settings.steered_questions])
+    if len(rows) < _FEWEST_QUESTIONS:
+        return skipped(f"two rivals are active together on only {len(rows)} questions")
+
+    vectors = np.stack([removals[row] for row in rows], axis=1)
+    with progress.bar("Removing weaker rivals", len(rows)) as advance:
+        results = setup.model.steer(survey.fields(rows), layer, vectors, every_token=False, advance=advance)
+    answers = [[result.baseline, *result.answers] for result in results]
+    correct = np.array(
+        [
+            [bool(setup.grade(survey.questions[row], a.text)) for a in own]
+            for row, own in zip(rows, answers, strict=True)
+        ],
+        dtype=float,
+    )
+    probability = np.array([[answer.probability for answer in own] for own in answers])
+    measures = {"accuracy": correct, "brier": (probability - correct) ** 2}
+    table = pd.DataFrame({"treatment": TREATMENTS} | {name: values.mean(axis=0) for name, values in measures.items()})
+    table["calibration_error"] = [calibration_error(*columns) for columns in zip(probability.T, correct.T, strict=True)]
+    differences = [
+        {
+            "measure": name,
+            "against": TREATMENTS[other],
+            **bootstrap.mean(values[:, 1] - values[:, other], setup.random("reduction")),
+        }
+        for name, values in measures.items()
+        for other in (0, 2)
+    ]
+    values = {"layer": layer, "questions": len(rows), "share_with_active_rivals": len(removals) / len(graded)}
+    return Stage(values, {"reduction": table, "reduction_differences": pd.DataFrame(differences)})

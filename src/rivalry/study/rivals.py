@@ -1,0 +1,42 @@
+"""The strongest rival pairs of each layer's whole dictionary, chosen on one part and checked on the other."""
+
+import pandas as pd
+
+from rivalry.stats.pairs import Correlations, describe_pairs
+from rivalry.study.folder import Stage, skipped
+from rivalry.study.survey import Survey
+
+LISTED = 100
+FEWEST_IN_A_PART = 10
+
+
+def too_few(survey: Survey) -> Stage | None:
+    if min(survey.choosing.sum(), (~survey.choosing).sum()) < FEWEST_IN_A_PART:
+        return skipped(f"the choosing and the reporting part each need {FEWEST_IN_A_PART} questions")
+    return None
+
+
+def choosing_correlations(survey: Survey, layer: int) -> Correlations:
+    return Correlations(survey.layers[layer].features[survey.choosing], survey.groups[survey.choosing])
+
+
+def described(survey: Survey, layer: int, pairs: pd.DataFrame) -> pd.DataFrame:
+    table = describe_pairs(pairs, survey.layers[layer].features, survey.groups, survey.choosing)
+    table.insert(0, "layer", layer)
+    return table
+
+
+def strongest_pairs(survey: Survey) -> Stage:
+    if stage := too_few(survey):
+        return stage
+    found = {layer: choosing_correlations(survey, layer).most_negative(LISTED) for layer in survey.layers}
+    parts = [described(survey, layer, pairs) for layer, pairs in found.items() if len(pairs)]
+    if not parts:
+        return skipped("no two features are negatively correlated")
+    table = pd.concat(parts, ignore_index=True)
+    values = {
+        "listed": len(table),
+        "holding": table["holds"].sum(),
+        "never_together": (table["rate_together"] == 0).sum(),
+    }
+    return Stage(values, {"pairs": table})

@@ -1,0 +1,129 @@
+"""All that a study is made from. Making one checks the input, and does no long work."""
+
+from functools import cache, cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rivalry.digests import digest, random_stream
+from rivalry.engine.model import Model
+from rivalry.inputs import Inputs
+from rivalry.questions.grading import Grader, grade
+from rivalry.questions.table import Question
+from rivalry.sae.corpus import Training, reserve
+from rivalry.sae.dictionary import Dictionary
+from rivalry.sae.sources import SaeSource
+from rivalry.settings import Settings
+from rivalry.study.contrast import Contrast
+
+# These say where things are, or stand for other settings. What they lead to is compared instead.
+_NOT_COMPARED = {"out", "config", "preset", "quick", "device", "revision", "sae_ids"}
+_LIBRARIES = ("feature-rivalry", "torch", "transformers", "sae-lens", "numpy", "scipy", "scikit-learn")
+
+
+class Setup:
+    def __init__(self, settings: Settings, questions: Any = None, grader: Grader | None = None) -> None:
+        self.settings = settings
+        self.contrast = Contrast(settings.contrast) if settings.contrast else None
+        self._inputs = Inputs(
+            settings,
+            questions,
+            [self.contrast.column] if self.contrast else [],
+            top_k=settings.top_k,
+            answer_tokens=settings.answer_tokens,
+        )
+        self.checkpoint, self.question_set = self._inputs.checkpoint, self._inputs.question_set
+        if self.contrast:
+            self.contrast.settle(self.question_set.questions)
+        self.grader_name = getattr(grader, "__qualname__", type(grader).__qualname__) if grader else None
+        self._grade = cache(grader or grade)
+
+        self.training: Training | None = None
+        if settings.sae is None:
+            corpus = reserve(self.question_set.questions, settings.corpus_size)
+            self.training = Training(settings, self.checkpoint, corpus)
+            self.layers, corpus_keys = self.training.layers, {question.key for question in corpus.questions}
+        else:
+            self.layers, corpus_keys = list(self.saes.ids), self.saes.trained_on
+        self.questions = self._inputs.unseen_questions(corpus_keys, settings.seed)
+
+    @cached_property
+    def saes(self) -> SaeSource:
+        if self.training:
+            self.training.complete(self.training.cache_folder, self._inputs.model)
+            return SaeSource(self.training.cache_folder, self.checkpoint, self.training.layers)
+        return SaeSource(str(self.settings.sae), self.checkpoint, self.settings.layers, self.settings.sae_ids)
+
+    @cached_property
+    def model(self) -> Model:
+        return self._inputs.model(add_bos=False if self.training else self.saes.check(self.settings.gate))
+
+    def prepare(self) -> None:
+        """Load the model and find or train the SAEs, so that a fault in either shows before a folder is made."""
+        _ = self.model, self.saes
+
+    def dictionary(self, layer: int) -> Dictionary:
+        return self.saes.load(layer, self.settings.gate)
+
+    def grade(self, question: Question, answer: str) -> bool | None:
+        verdict = self._grade(question.text, answer, question.answers)
+        return None if verdict is None else bool(verdict)
+
+    def random(self, *purpose: object) -> np.random.Generator:
+        return random_stream(self.settings.seed, *purpose)
+
+    @property
+    def model_name(self) -> str:
+        """Without the path of a local folder, which a shared report should not show."""
+        folder = Path(self.checkpoint.name)
+        return folder.resolve().name if folder.is_dir() else self.checkpoint.name
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        content = sorted(
+            digest(q.fields, sorted(q.answers), sorted(q.canonical), q.group) for q in self.question_set.questions
+        )
+        return self.settings.model_dump(mode="json", exclude=_NOT_COMPARED) | {
+            "model": f"{self.checkpoint.revision[:16]} ({self.model_name})",
+            "dtype": self.checkpoint.dtype,
+            "questions": f"{len(content)} questions, {digest(content)}",
+            "sae": None if self.training else digest(self.saes.fingerprint, list(self.saes.ids.values())),
+            "layers": self.layers,
+            "grader": self.grader_name,
+        }
+
+    def description(self, measured: int) -> dict[str, Any]:
+        checkpoint, available = self.checkpoint, len(self.question_set.questions)
+        return {
+            "model": {
+                "name": self.model_name,
+                "revision": checkpoint.revision,
+                "depth": checkpoint.depth,
+                "dtype": checkpoint.dtype,
+            },
+            "sae": {
+                "name": "trained here" if self.training else Path(str(self.settings.sae)).name,
+                "trained_here": bool(self.training),
+            },
+            "questions": {
+                "name": self.question_set.name,
+                "available": available,
+                "merged": self.question_set.merged,
+                "reserved": available - len(self.questions),
+                "measured": measured,
+            },
+            "settings": {
+                name: value for name, value in self.identity.items() if name not in ("model", "questions", "sae")
+            },
+        }
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return {
+            "settings": self.settings.model_dump(mode="json"),
+            "model_revision": self.checkpoint.revision,
+            "device": self.checkpoint.device,
+            "versions": {library: version(library) for library in _LIBRARIES},
+        }

@@ -1,0 +1,59 @@
+import json
+from pathlib import Path
+
+import hypothesis
+import pytest
+import tiny
+
+import rivalry
+from rivalry.questions.prompts import PAPER_PROMPT
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RIVALRY_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def public_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not beside the checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    return tiny.save_model(tmp_path_factory.mktemp("models") / "tiny-llama", sharpness=4)
+
+
+@pytest.fixture(scope="session")
+def question_file(llama, tmp_path_factory):
+    """Real questions. For half of them the gold answer is the random model's own, so that some are right."""
+    facts = tiny.facts()[::15]
+    responses = rivalry.Model(llama, PAPER_PROMPT).respond([fact.text for fact in facts])
+    path = tmp_path_factory.mktemp("questions") / "own.jsonl"
+    with path.open("w") as file:
+        for n, (fact, response) in enumerate(zip(facts, responses, strict=True)):
+            answers = [response.greedy.text.replace("|", " ")] if n % 2 else fact.answers
+            row = {"question": fact.text, "answers": answers, "group": fact.group, "source": "ab"[n % 3 == 0]}
+            print(json.dumps(row), file=file)
+    return path
+
+
+@pytest.fixture(scope="session")
+def small(llama, question_file):
+    """The options of a study that takes seconds."""
+    sizes = {"condition_size": 30, "pairs": 6, "steered_questions": 8, "permutations": 99, "whole_answer_sample": 40}
+    saes = {"sae_width": 96, "sae_k": 12, "sae_steps": 60, "corpus_size": 200, "layers": [1, 2]}
+    return {"model": llama, "questions": question_file, "prompt": PAPER_PROMPT} | sizes | saes
+
+
+@pytest.fixture(scope="session")
+def study(small, tmp_path_factory):
+    return rivalry.run_study(**small, out=tmp_path_factory.mktemp("runs") / "study")

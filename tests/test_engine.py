@@ -1,0 +1,194 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from reference import Reference
+from scipy.stats import chi2_contingency
+
+from rivalry import Model, RivalryError
+from rivalry.engine.decoding import Walker
+from rivalry.engine.runners import PackedRunner, PlainRunner
+from rivalry.engine.texts import Reader
+from rivalry.questions.prompts import DEFAULT_PROMPT, PAPER_PROMPT
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+QUESTIONS = [
+    "What is the capital of France?",
+    "Who?",
+    "What is the capital of Burkina Faso?",
+    "What is the capital of France?",
+    "Who?\nA: Nobody",  # another prompt is the opening of this one
+]
+
+
+def directions(width, lengths):
+    vectors = torch.randn(len(lengths), width, generator=torch.Generator().manual_seed(0))
+    return torch.nn.functional.normalize(vectors) * torch.tensor(lengths)[:, None]
+
+
+def assert_equals_reference(model, reference, questions, layers, shares=(0.0, 0.003, 0.03, 1.0)):
+    probabilities, states = map(torch.stack, zip(*map(reference.look, questions), strict=True))
+    responses = model.respond(questions, range(len(reference.blocks)), n=3)
+    torch.testing.assert_close(model.next_token_probabilities(questions), probabilities, atol=5e-5, rtol=1e-3)
+    own = torch.tensor(np.stack([response.states for response in responses]))
+    assert ((own - states).norm(dim=-1) / states.norm(dim=-1)).max() < 1e-4
+    assert [response.greedy.continuation for response in responses] == list(map(reference.greedy, questions))
+    assert [r.greedy.confidence for r in responses] == pytest.approx(probabilities.amax(-1).tolist(), rel=1e-3)
+    for layer in layers:
+        vectors = directions(states.shape[-1], shares) * states[:, layer].norm(dim=-1).mean()
+        flips = model.flips(questions, layer, vectors)
+        assert flips.tolist() == reference.flips(questions, layer, vectors)
+        assert flips.any() and not flips.all()
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_engine_equals_plain_transformers(family, tmp_path):
+    model = Model(tiny.save_model(tmp_path, family), PAPER_PROMPT, "float32")
+    assert model.uses_tree == (family not in tiny.WITHOUT_TREES)
+    layers = [0, 1, tiny.DEPTH - 1] if family in ("llama", "gemma2", "gpt2") else [1]
+    assert_equals_reference(model, Reference(tmp_path, PAPER_PROMPT), QUESTIONS, layers)
+
+
+def test_prompts_longer_than_a_sliding_window_are_exact(tmp_path):
+    model = Model(tiny.save_model(tmp_path, "gemma2", sliding_window=12), PAPER_PROMPT)
+    assert_equals_reference(model, Reference(tmp_path, PAPER_PROMPT), QUESTIONS, [1])
+
+
+def test_small_trees_and_passes_change_nothing(llama):
+    model = Model(llama, DEFAULT_PROMPT)
+    words = model.sample_first_words(QUESTIONS)
+    model.network.tokens_per_pass, model.network.tokens_per_tree, model.network.rows_per_draw = 7, 300, 2
+    assert model.sample_first_words(QUESTIONS) == words
+    assert_equals_reference(model, Reference(llama, DEFAULT_PROMPT), QUESTIONS, [1])
+
+
+def test_plain_batches_give_the_trees_samples(llama):
+    model = Model(llama, PAPER_PROMPT)
+    words = model.sample_first_words(QUESTIONS, seed=3)
+    model.uses_tree = False
+    assert model.sample_first_words(QUESTIONS, seed=3) == words
+
+
+def test_real_model_equals_plain_transformers():
+    model, reference = Model(SMOL, DEFAULT_PROMPT, "float32"), Reference(SMOL, DEFAULT_PROMPT)
+    assert model.uses_tree
+    assert_equals_reference(model, reference, QUESTIONS[:3], [15], shares=(0.02, 1.0))
+    assert model.respond(QUESTIONS[:1])[0].greedy.text == "Paris"
+
+
+def same_distribution(ours, theirs):
+    counts = Counter(ours), Counter(theirs)
+    common = [word for word, count in (counts[0] + counts[1]).items() if count >= 10]
+    table = [[own[word] for word in common] + [own.total() - sum(own[word] for word in common) + 1] for own in counts]
+    assert len(common) >= 3
+    return chi2_contingency(table).pvalue > 0.001
+
+
+@pytest.mark.parametrize(("family", "top_k"), [("llama", None), ("llama", 3), ("gemma2", None), ("gpt2", None)])
+def test_first_words_are_distributed_as_in_generate(family, top_k, tmp_path):
+    tiny.save_model(tmp_path, family, sharpness=3)
+    ours, others = Model(tmp_path, PAPER_PROMPT, top_k=top_k).sample_first_words(QUESTIONS[:2], n=2000)
+    theirs = Reference(tmp_path, PAPER_PROMPT).first_words(QUESTIONS[0], 2000, top_k or 0)
+    assert same_distribution(ours, theirs)
+    assert not same_distribution(others, theirs)
+
+
+def test_real_first_words_are_distributed_as_in_generate():
+    prompt = "{question}"
+    ours = Model(SMOL, prompt, "float32").sample_first_words(["The capital of Australia is"], n=600)[0]
+    assert same_distribution(ours, Reference(SMOL, prompt).first_words("The capital of Australia is", 200))
+
+
+def test_samples_depend_on_the_seed_and_the_question_alone(llama):
+    model = Model(llama, PAPER_PROMPT)
+    words = model.sample_first_words(QUESTIONS)
+    assert model.sample_first_words(QUESTIONS[2:3]) == words[2:3]
+    assert model.sample_first_words(QUESTIONS, seed=1) != words
+    whole = model.respond(QUESTIONS, n=20, whole_answers=True)
+    assert [response.first_words for response in whole] == words
+    assert max(len(answer.split()) for answer in whole[0].sampled_answers) > 1
+
+
+@pytest.mark.parametrize("every_token", [True, False])
+def test_steered_answers_and_divergence_equal_hooks(llama, every_token):
+    model, reference = Model(llama, PAPER_PROMPT), Reference(llama, PAPER_PROMPT)
+    own_vectors = directions(tiny.WIDTH, [8.0] * 6).view(2, 3, -1)
+    results = model.steer(QUESTIONS[:3], 1, own_vectors, every_token)
+    for place, (question, result) in enumerate(zip(QUESTIONS, results, strict=False)):
+        before = reference.look(question)[0]
+        for vector, answer, divergence in zip(own_vectors[:, place], result.answers, result.divergences, strict=True):
+            with reference.steering(1, vector, every_token):
+                assert answer.text == reference.greedy(question).strip().split("\n")[0].strip()
+                after = reference.look(question)[0]
+            assert divergence == pytest.approx(float((before * (before / after).log()).sum()), rel=1e-2)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_zero_strength_gives_zero_flips(llama, dtype):
+    model = Model(llama, PAPER_PROMPT, dtype)
+    flips = model.flips([fact.text for fact in tiny.facts()[::60]], 1, directions(tiny.WIDTH, [0, 5.0, 0]))
+    assert model.uses_tree and flips[1].any() and not flips[[0, 2]].any()
+
+
+def test_other_tokens_for_the_same_text_are_no_flip():
+    tokenizer = tiny.tokenizer(bos=False)
+    reader = Reader(tokenizer, max_tokens=10)
+
+    def decided(base, steered):
+        baseline = Walker(0, reader.flip_decided, tokens=tuple(tokenizer(base)["input_ids"]))
+        return reader.flip_decided(
+            Walker(1, reader.flip_decided, baseline=baseline, tokens=tuple(tokenizer(steered)["input_ids"]))
+        )
+
+    assert not decided(" France", "\nfra")
+    assert decided(" France", " Fro")
+
+
+@pytest.fixture(scope="module")
+def network(llama):
+    return Model(llama).network
+
+
+@given(
+    st.lists(
+        st.lists(st.lists(st.integers(2, 5), min_size=1, max_size=12), min_size=1, max_size=30), min_size=1, max_size=3
+    )
+)
+def test_any_growing_tree_equals_plain_passes(network, rounds):
+    logits = []
+    for runner in (PackedRunner(network), PlainRunner(network)):
+        asked = (np.unique([runner.tree.insert(text) for text in texts]) for texts in rounds)
+        logits.append(torch.cat([batch for nodes in asked for batch in runner.logits(nodes)]))
+    torch.testing.assert_close(*logits, atol=1e-3, rtol=1e-3)
+
+
+def test_direct_effect_is_the_head_on_the_direction(llama):
+    vectors, plain = directions(tiny.WIDTH, [1.0, 1.0]), Reference(llama, PAPER_PROMPT).model
+    expected = plain.lm_head(plain.model.norm(vectors)).detach()
+    torch.testing.assert_close(Model(llama).direct_effect(vectors), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("tokenizer_adds_bos", [True, False])
+def test_bos_is_added_only_when_asked_and_never_twice(tmp_path, tokenizer_adds_bos):
+    tiny.save_model(tmp_path, bos=tokenizer_adds_bos)
+    assert Model(tmp_path).tokenize(["Who?"])[0].count(0) == tokenizer_adds_bos
+    assert Model(tmp_path, add_bos=True).tokenize(["Who?"])[0].count(0) == 1
+
+
+@pytest.mark.parametrize(
+    ("use", "cause"),
+    [
+        (lambda model: model.flips(QUESTIONS, 4, np.ones((1, 32))), "no layer 4"),
+        (lambda model: model.flips(QUESTIONS, 1, np.ones((1, 31))), "shape"),
+        (lambda model: model.flips(QUESTIONS, 1, np.full((1, 32), np.nan)), "finite"),
+        (lambda model: model.sample_first_words(["word " * 300]), "takes 1 to 246"),
+        (lambda model: model.sample_first_words("Who?"), "list of questions"),
+    ],
+)
+def test_bad_requests_name_their_cause(llama, use, cause):
+    with pytest.raises(RivalryError, match=cause):
+        use(Model(llama))

@@ -1,0 +1,191 @@
+import csv
+import json
+from collections import Counter
+
+import huggingface_hub
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rivalry import RivalryError
+from rivalry.questions.cells import one_line
+from rivalry.questions.grading import grade, grade_by_substring, normalise
+from rivalry.questions.prompts import DEFAULT_PROMPT, Prompt
+from rivalry.questions.sources import load_questions
+from rivalry.questions.table import Columns
+
+ROWS = [
+    ("Who wrote Tartuffe, the play?", "Molière"),
+    ('Which novel has "Big Brother"?', "1984"),
+    ("Bond's number?", "007"),
+    ("Namibia's code?", "NA"),
+    ("Python's null?", "None"),
+]
+EXPECTED = [(question, (answer,)) for question, answer in ROWS]
+
+
+def read(path, content=None, **columns):
+    if content is not None:
+        path.write_text(content, encoding="utf-8")
+    return [(q.text, q.answers) for q in load_questions(path, Columns(**columns)).questions]
+
+
+def write_table(path, rows, encoding="utf-8", **dialect):
+    with path.open("w", newline="", encoding=encoding) as file:
+        csv.writer(file, **dialect).writerows(rows)
+    return path
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(("name", "separator"), [("q.csv", ","), ("q.CSV", ";"), ("q.tsv", "\t"), ("q.txt", "\t")])
+def test_tables_as_people_save_them(tmp_path, name, separator, encoding):
+    rows = [["Questions"], [], [" Question", "Correct Answer"], *ROWS[:2], ["", ""], *ROWS[2:]]
+    assert read(write_table(tmp_path / name, rows, encoding, delimiter=separator)) == EXPECTED
+
+
+def test_other_formats(tmp_path):
+    records = [{"question": question, "answer": answer} for question, answer in ROWS]
+    assert read(tmp_path / "q.json", json.dumps({"version": 1, "data": records}, indent=2)) == EXPECTED
+    assert read(tmp_path / "q.jsonl", "\n\n".join(map(json.dumps, records)).replace('"1984"', "1984")) == EXPECTED
+    pd.DataFrame(records).to_parquet(tmp_path / "q.parquet")
+    assert read(tmp_path / "q.parquet") == EXPECTED
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet()
+    for question, answer in [("Question", "Answer"), *ROWS]:
+        sheet.append([question, 1984 if answer == "1984" else answer])
+    book.save(tmp_path / "q.xlsx")
+    assert read(tmp_path / "q.xlsx") == EXPECTED
+    assert [(q.text, q.answers) for q in load_questions(pd.DataFrame(records)).questions] == EXPECTED
+
+
+def test_bare_quotes_in_tab_separated_text_swallow_no_row(tmp_path):
+    content = 'question\tanswer\n"Heroes is by?\tBowie\nHow long is an LP?\t12"\n"Help" is by?\tBeatles\n'
+    assert [text for text, _ in read(tmp_path / "q.tsv", content)] == [
+        '"Heroes is by?',
+        "How long is an LP?",
+        '"Help" is by?',
+    ]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ['["a, b", "7"]', "['a, b', 7]", "['a, b' '7']", "a, b | 7", '{"text": ["a, b", "7"], "answer_start": [3, 9]}'],
+)
+def test_aliases_in_one_cell(tmp_path, cell):
+    assert read(write_table(tmp_path / "q.csv", [["question", "answers"], ["Q?", cell]])) == [("Q?", ("a, b", "7"))]
+
+
+@given(
+    st.lists(
+        st.text(st.characters(codec="utf-8", exclude_categories=["Cc", "Cf"]), max_size=20), min_size=1, max_size=5
+    ),
+    st.sampled_from(",;\t"),
+)
+def test_any_text_survives_a_table(tmp_path_factory, texts, separator):
+    rows = [[f"{text} number {n}?", json.dumps([f"is {text}"])] for n, text in enumerate(texts)]
+    path = write_table(tmp_path_factory.mktemp("any") / "q.csv", [["question", "answers"], *rows], delimiter=separator)
+    assert read(path) == [(one_line(row[0]), (one_line(f"is {text}"),)) for row, text in zip(rows, texts, strict=True)]
+
+
+def test_repeats_merge_unless_a_column_in_use_differs(tmp_path):
+    path = tmp_path / "q.csv"
+    path.write_text("question,answer,Passage\nWho?,Ann,one\n Who? ,Bo,two\nWho?,Ann,one\n")
+    merged = load_questions(path)
+    assert [q.answers for q in merged.questions] == [("Ann", "Bo")] and "2 repeated rows" in merged.describe()
+    apart = load_questions(path, Columns(others=["passage"])).questions
+    assert [Prompt("{passage}: {question} {{}}").render(q.fields) for q in apart] == ["one: Who? {}", "two: Who? {}"]
+
+
+def test_popqa_in_the_hubs_form(tmp_path, monkeypatch):
+    header = ["id", "subj", "prop", "obj", "s_aliases", "o_aliases", "question", "possible_answers"]
+    row = [
+        1,
+        "Ada Row",
+        "occupation",
+        "poet",
+        '["A. Row"]',
+        '["bard"]',
+        "What is Ada Row's occupation?",
+        '["poet", "bard"]',
+    ]
+    path = write_table(tmp_path / "test.tsv", [header, row], delimiter="\t")
+    monkeypatch.setattr(
+        huggingface_hub,
+        "hf_hub_download",
+        lambda *names, repo_type: {("akariasai/PopQA", "test.tsv", "dataset"): path}[*names, repo_type],
+    )
+    (question,) = load_questions("popqa").questions
+    assert (question.answers, question.canonical, question.group) == (("poet", "bard"), ("poet",), "occupation")
+
+
+def test_public_files(public_data):
+    assert load_questions(public_data / "popqa_hub_head.tsv").questions[0].canonical == ("politician",)
+    assert len(load_questions(public_data / "popqa.jsonl").questions) == 13_068
+    assert load_questions(public_data / "efficientqa_rated.jsonl").roles["answers"] == ["answer"]
+
+
+def test_facts():
+    facts = load_questions("facts")
+    sizes = Counter(fact.group for fact in facts.questions)
+    assert sizes.total() >= 4000 and len(sizes) >= 8 and min(sizes.values()) >= 100 and not facts.merged
+    assert all(fact.answers and fact.text not in DEFAULT_PROMPT for fact in facts.questions)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("q.csv", "", "no questions"),
+        ("q.csv", "text,label\nWho?,Ann\n", "'text', 'label'.*--question-column"),
+        ("q.csv", "question,answer,gold\nWho?,a,b\n", "'answer' and 'gold'.*--answer-column"),
+        ("q.csv", "question,answer\nWho?,a\n,b\n", "row 3: the question is empty"),
+        ("q.csv", "question,answer\nWho, me?,a\n", "row 2 has more cells"),
+        ("q.csv", 'question,answer\n"Who?,a\nWhy?,b\n', "quotation mark"),
+        ("q.csv", "question,answer\nWho?,['a\n", "row 2.*not a valid one"),
+        ("q.jsonl", '{"question": "a"}\n{"question": \n', "line 3"),
+        ("q.json", "[" * 100_000, "nested too deeply"),
+        ("q.xlsx", "not a workbook", "Can't read"),
+        ("q.parquet", "not a table", "Can't read"),
+        ("q.docx", "", "must end in"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_bad_files_name_their_cause(tmp_path, name, content, cause):
+    with pytest.raises(RivalryError, match=cause):
+        read(tmp_path / name, content)
+
+
+@pytest.mark.parametrize(
+    ("answer", "gold", "right"),
+    [
+        ("It is Molière.", "moliere", True),
+        ("Beatles", "The Beatles", True),
+        ("the U.S.", "US", True),
+        ("1,000 years", "1000", True),
+        ("8 legs", "8", True),
+        ("Smith", "Smith", True),
+        ("是北京市", "北京", True),
+        ("police officer", "pol", False),
+        ("born in Ohio", "IN", False),
+        ("Adam Smith", "Smith", False),  # the question has it
+        ("3.14", "3", False),
+        ("-5", "5", False),
+        ("C++", "C", False),
+        ("", "Paris", False),
+    ],
+)
+def test_grading(answer, gold, right):
+    assert grade("Who is the father of John Smith?", answer, [gold]) is right
+
+
+def test_the_papers_rule_matches_inside_words():
+    assert grade_by_substring(" Police officer", ["pol"]) and not grade_by_substring(" poet", ["pol"])
+    assert grade_by_substring("poet", []) is None and grade("Who?", "poet", []) is None
+
+
+@given(st.text(), st.text().filter(str.strip))
+def test_a_gold_answer_is_always_right(question, gold):
+    assert grade(question, f" {gold} ", ["other", gold])
+    assert normalise(f" {gold} ") == normalise(gold)
