@@ -8,6 +8,7 @@ import random
 import time
 
 from rivalry import Model
+from rivalry.engine.capture import answer_states
 from rivalry.questions.sources import load_questions
 from rivalry.sae.dictionary import Dictionary
 from rivalry.sae.training import train_topk
@@ -32,8 +33,8 @@ def main():
     model = Model(options.model)
     depth = model.checkpoint.depth
     layers = [depth // 2, 0, depth - 1]
-    states, is_end = model.answer_states(questions[:1500], layers)
-    unseen, unseen_is_end = model.answer_states(questions[1500:], layers)
+    states, is_end = answer_states(model, questions[:1500], layers)
+    unseen, unseen_is_end = answer_states(model, questions[1500:], layers)
     print("| Layer | Width | k | Steps | Unexplained variance | Live features | Firing on 5% | Seconds |")
     for place, (width, k, steps) in [(0, shape) for shape in SHAPES] + [(1, SHAPES[2]), (2, SHAPES[2])]:
         start = time.perf_counter()

@@ -12,7 +12,9 @@ from scipy.stats import chi2_contingency
 from rivalry import Model, RivalryError
 from rivalry.engine.decoding import Walker
 from rivalry.engine.runners import PackedRunner, PlainRunner
+from rivalry.engine.steering import direct_effect, steer
 from rivalry.engine.texts import Reader
+from rivalry.engine.tracing import PLACES, trace
 from rivalry.questions.prompts import DEFAULT_PROMPT, PAPER_PROMPT
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -117,7 +119,7 @@ def test_samples_depend_on_the_seed_and_the_question_alone(llama):
 def test_steered_answers_and_divergence_equal_hooks(llama, every_token):
     model, reference = Model(llama, PAPER_PROMPT), Reference(llama, PAPER_PROMPT)
     own_vectors = directions(tiny.WIDTH, [8.0] * 6).view(2, 3, -1)
-    results = model.steer(QUESTIONS[:3], 1, own_vectors, every_token)
+    results = steer(model, QUESTIONS[:3], 1, own_vectors, every_token)
     for place, (question, result) in enumerate(zip(QUESTIONS, results, strict=False)):
         before = reference.look(question)[0]
         for vector, answer, divergence in zip(own_vectors[:, place], result.answers, result.divergences, strict=True):
@@ -169,7 +171,7 @@ def test_any_growing_tree_equals_plain_passes(network, rounds):
 def test_direct_effect_is_the_head_on_the_direction(llama):
     vectors, plain = directions(tiny.WIDTH, [1.0, 1.0]), Reference(llama, PAPER_PROMPT).model
     expected = plain.lm_head(plain.model.norm(vectors)).detach()
-    torch.testing.assert_close(Model(llama).direct_effect(vectors), expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(direct_effect(Model(llama), vectors), expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("tokenizer_adds_bos", [True, False])
@@ -192,3 +194,25 @@ def test_bos_is_added_only_when_asked_and_never_twice(tmp_path, tokenizer_adds_b
 def test_bad_requests_name_their_cause(llama, use, cause):
     with pytest.raises(RivalryError, match=cause):
         use(Model(llama))
+
+
+@pytest.mark.parametrize("family", ["llama", "lfm2"])
+def test_a_trace_holds_the_greedy_answer_and_its_states(tmp_path, family):
+    model, reference = Model(tiny.save_model(tmp_path, family), PAPER_PROMPT), Reference(tmp_path, PAPER_PROMPT)
+    traces = trace(model, QUESTIONS, [1, 3])
+    assert [each.answer.text for each in traces] == [answer.text for answer in model.answer(QUESTIONS)]
+    for question, each in zip(QUESTIONS, traces, strict=True):
+        probabilities, states = reference.look(question)
+        assert each.states[PLACES.index("prompt end")] == pytest.approx(states[[1, 3]].numpy(), abs=1e-3)
+        assert each.entropies[0] == pytest.approx(float(torch.special.entr(probabilities).sum()), rel=1e-3)
+        assert each.top_tokens[0].tolist() == probabilities.topk(8).indices.tolist()
+
+
+def test_a_given_answer_is_traced_as_if_the_model_had_said_it(llama):
+    (found,) = trace(Model(llama, PAPER_PROMPT), ["Who?"], [2], answers=["Burkina Faso"])
+    whole = Reference(llama, PAPER_PROMPT + " Burkina Faso")
+    ids = whole.ids("Who?")[0]
+    chances = whole.model(ids[None]).logits[0, :-1].softmax(-1).gather(1, ids[1:, None])[found.prompt_tokens - 1 :]
+    assert found.answer.text == "Burkina Faso"
+    assert found.answer.probability == pytest.approx(chances.double().prod().item(), rel=1e-2, abs=0)
+    assert found.states[-1, 0] == pytest.approx(whole.look("Who?")[1][2].numpy(), abs=1e-3)

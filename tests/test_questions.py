@@ -144,7 +144,7 @@ def test_facts():
         ("q.csv", "question,answer\nWho, me?,a\n", "row 2 has more cells"),
         ("q.csv", 'question,answer\n"Who?,a\nWhy?,b\n', "quotation mark"),
         ("q.csv", "question,answer\nWho?,['a\n", "row 2.*not a valid one"),
-        ("q.jsonl", '{"question": "a"}\n{"question": \n', "line 3"),
+        ("q.jsonl", '{"question": "a"}\n{"question": \n', "line 2"),
         ("q.json", "[" * 100_000, "nested too deeply"),
         ("q.xlsx", "not a workbook", "Can't read"),
         ("q.parquet", "not a table", "Can't read"),

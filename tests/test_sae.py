@@ -94,6 +94,11 @@ def test_releases(checkpoint, monkeypatch):
     deep = replace(checkpoint, config=type(checkpoint.config)(num_hidden_layers=26, hidden_size=tiny.WIDTH))
     paper = SaeSource(PAPER["sae"], deep, ids=PAPER["sae_ids"])
     assert list(paper.ids) == list(range(0, 26, 2)) and paper.ids[10] == "layer_10/width_16k/average_l0_77"
+    assert paper.neuronpedia_page(10) == "https://neuronpedia.org/gemma-2-2b/10-gemmascope-res-16k"
+    assert not any(
+        f"/{layer}-gemmascope-res-16k" == (paper.neuronpedia_page(layer) or "").partition("2b")[2]
+        for layer in (0, 2, 4, 14)
+    )
     assert SaeSource("gpt2-small-res-jb", deep, [5]).ids == {5: "blocks.6.hook_resid_pre"}
     served = {(PAPER["sae"], paper.ids[10]): saelens_sae("blocks.10.hook_resid_post", model_name="the base model")}
     monkeypatch.setattr(

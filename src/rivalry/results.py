@@ -1,10 +1,16 @@
 """A finished study, as it is read back from its folder. This needs no model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+from scipy import sparse
 
 from rivalry.errors import RivalryError, first_line
 from rivalry.storage import read_manifest
@@ -13,6 +19,7 @@ MANIFEST = "run.json"
 SUMMARY = "summary.json"
 QUESTIONS = "questions.parquet"
 TABLES = "tables"
+FEATURES = "features"
 REPORT = "report.html"
 
 
@@ -31,6 +38,27 @@ class Study:
     def title(self) -> str:
         return f"{self.summary['model']['name']} on {self.summary['questions']['name']}"
 
+    @property
+    def charts(self) -> dict[str, Any]:
+        """Each figure as an Altair chart."""
+        from rivalry.report.figures import study_figures
+
+        return {name: figure.chart for name, figure in study_figures(self).items()}
+
+    def features(self, layer: int) -> sparse.csr_array:
+        """The SAE activations [questions, features] at the last prompt token."""
+        widths = self.tables["health"].set_index("layer")["width"]
+        if layer not in widths:
+            raise RivalryError(f"The study has no layer {layer}. It has {', '.join(map(str, widths.index))}.")
+        with _reading(self.folder):
+            arrays = load_file(self.folder / FEATURES / f"layer_{layer}.safetensors")
+        return from_arrays(arrays, widths[layer])
+
+    def _repr_html_(self) -> str:
+        from rivalry.report.page import notebook_summary
+
+        return notebook_summary(self)
+
     def __repr__(self) -> str:
         return f"<Study of {self.title} in {self.folder}>"
 
@@ -42,10 +70,24 @@ def load_study(folder: str | Path) -> Study:
             raise RivalryError(f"The study in {folder} has not finished. Run its command again to resume it.")
         raise RivalryError(f"{folder} is not a run folder: it has no {SUMMARY}.")
     summary = read_manifest(folder / SUMMARY)
-    try:
+    with _reading(folder):
         tables = {name: pd.read_parquet(folder / TABLES / f"{name}.parquet") for name in summary["tables"]}
         return Study(folder, summary, pd.read_parquet(folder / QUESTIONS), tables)
-    except (OSError, ValueError) as error:
+
+
+def to_arrays(features: sparse.csr_array) -> dict[str, np.ndarray]:
+    return {"data": features.data, "indices": features.indices, "indptr": features.indptr}
+
+
+def from_arrays(arrays: dict[str, np.ndarray], width: int) -> sparse.csr_array:
+    return sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), (len(arrays["indptr"]) - 1, width))
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
         raise RivalryError(
-            f"A table in {folder} is damaged ({first_line(error)}). Run the study's command again to rebuild it."
+            f"A file in {folder} is damaged ({first_line(error)}). Run the study's command again to rebuild it."
         ) from error

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
 
 from rivalry.errors import RivalryError, first_line
 
@@ -29,6 +32,34 @@ def atomically(path: Path) -> Iterator[Path]:
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusively(lock: Path, guarded: Path) -> Iterator[None]:
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(lock).acquire(blocking=False)
+    except Timeout as error:
+        raise RivalryError(f"Another run is using {guarded}. Wait for it to finish.") from error
+    with held:
+        yield
+
+
+def holds_files(folder: Path) -> bool:
+    """Whether anything is there besides a lock, a draft or Finder's notes."""
+    ignored = (".lock", ".DS_Store")
+    return folder.is_file() or any(entry.name not in ignored and entry.suffix != PARTIAL for entry in folder.glob("*"))
+
+
+def name_differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
+    differing = [name for name, value in wanted.items() if stored.get(name) != value]
+    return "; ".join(
+        f"{name} is {stored.get(name)!r:.60} there and {wanted[name]!r:.60} here" for name in differing[:6]
+    )
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("RIVALRY_CACHE") or user_cache_path("feature-rivalry"))
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -14,6 +14,9 @@ from rivalry.errors import RivalryError
 
 _BUCKET = 256
 
+Watch = Callable[[int, np.ndarray, Tensor], None]
+"""Sees the step's number, some of its nodes and their logits."""
+
 
 @dataclass(eq=False, slots=True)
 class Walker:
@@ -27,6 +30,8 @@ class Walker:
     """Steers each token that the walker adds."""
     baseline: "Walker | None" = None
     """The unsteered walker of the same prompt."""
+    script: tuple[int, ...] = ()
+    """Tokens that it must say first."""
     tokens: tuple[int, ...] = ()
     probabilities: list[float] = field(default_factory=list)
 
@@ -36,19 +41,19 @@ def walk(
     walkers: Sequence[Walker],
     end_tokens: Collection[int],
     top_k: int | None = None,
-    watch_first_step: Callable[[np.ndarray, Tensor], None] | None = None,
+    watch: Watch | None = None,
 ) -> None:
     """Extend each walker until it is finished or writes an end token."""
-    watch = watch_first_step
+    step = 0
     while walkers:
         walkers = sorted(walkers, key=lambda walker: walker.node)
         nodes, rows = np.unique([walker.node for walker in walkers], return_inverse=True)
         for start, logits in _slabs(runner, nodes):
             if watch:
-                watch(nodes[start : start + len(logits)], logits)
+                watch(step, nodes[start : start + len(logits)], logits)
             low, high = np.searchsorted(rows, [start, start + len(logits)])
             _step(walkers[low:high], runner.network.tensor(rows[low:high] - start), logits, top_k)
-        watch = None
+        step += 1
         walkers = [w for w in walkers if w.tokens[-1] not in end_tokens and not w.finished(w)]
         for walker in walkers:
             walker.node = runner.tree.child(walker.node, walker.tokens[-1], walker.vector)
@@ -81,6 +86,8 @@ def _step(walkers: Sequence[Walker], rows: Tensor, logits: Tensor, top_k: int | 
         uniform = torch.tensor(list(draws.values()), dtype=torch.float32, device=logits.device)
         bucket, rest = _invert(weights.sum(-1)[rows[sampling]], uniform)
         tokens[sampling] = bucket * _BUCKET + _invert(weights[rows[sampling], bucket], rest)[0]
+    if scripted := {index: w.script[len(w.tokens)] for index, w in enumerate(walkers) if len(w.script) > len(w.tokens)}:
+        tokens[list(scripted)] = torch.tensor(list(scripted.values()), device=logits.device)
     chances = buckets.flatten(1)[rows, tokens]
     for walker, token, chance in zip(walkers, tokens.tolist(), chances.tolist(), strict=True):
         walker.tokens += (token,)

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -13,30 +12,30 @@ from rivalry.engine.network import Edit, Network
 from rivalry.engine.tree import ROOT, UNSTEERED, Rows, Tree
 
 
-@dataclass(frozen=True)
-class Steering:
-    layer: int
-    vectors: Tensor
-    """[vectors, width]. A node names the row that is added to its output at `layer`."""
-
-
 class Runner(ABC):
     """Computes nodes on demand, and keeps their outputs at `layers`. It either records or steers."""
 
-    def __init__(self, network: Network, layers: Sequence[int] = (), steering: Steering | None = None) -> None:
+    def __init__(self, network: Network, layers: Sequence[int] = (), steered: int | None = None) -> None:
         self.network = network
         self.tree = Tree()
-        self.steering = steering
+        self.steered = steered
+        self.vectors = torch.empty(0)
+        """[vectors, width]. A node names the row that is added to its output at the layer `steered`."""
         self._recorded = {layer: Rows() for layer in layers}
 
     @abstractmethod
     def logits(self, nodes: np.ndarray) -> Iterator[Tensor]:
         """The next-token logits of distinct, ascending `nodes`, a batch at a time."""
 
+    def logits_at(self, nodes: Sequence[int]) -> Tensor:
+        """All at once, in float32, for nodes in any order."""
+        distinct, places = np.unique(nodes, return_inverse=True)
+        return torch.cat(list(self.logits(distinct)))[self.network.tensor(places)].float()
+
     def states(self, nodes: Sequence[int] | np.ndarray) -> Tensor:
-        """[nodes, layers, width] on the CPU, for nodes that have been computed."""
+        """[nodes, layers, width], for nodes that have been computed."""
         rows = self.network.tensor(np.asarray(nodes))
-        return torch.stack([states.read(rows) for states in self._recorded.values()], dim=1).cpu()
+        return torch.stack([states.read(rows) for states in self._recorded.values()], dim=1)
 
     def _recorder(self, store: Rows, nodes: np.ndarray, places: Tensor | slice = slice(None)) -> Edit:
         def record(hidden: Tensor) -> Tensor:
@@ -45,9 +44,9 @@ class Runner(ABC):
 
         return record
 
-    def _pushes(self, steering: Steering, nodes: np.ndarray) -> Tensor:
+    def _pushes(self, nodes: np.ndarray) -> Tensor:
         rows = self.network.tensor(np.take(self.tree.vectors, nodes))
-        return steering.vectors[rows] * (rows != UNSTEERED)[..., None]
+        return self.vectors[rows] * (rows != UNSTEERED)[..., None]
 
 
 class PlainRunner(Runner):
@@ -63,9 +62,9 @@ class PlainRunner(Runner):
         paths = self.tree.paths(nodes)
         distinct, places = np.unique(paths, return_index=True)  # a node's first place is never padding
         edits = {layer: self._recorder(store, distinct, tensor(places)) for layer, store in self._recorded.items()}
-        if self.steering:
-            pushes = self._pushes(self.steering, paths)
-            edits[self.steering.layer] = lambda hidden: hidden + pushes
+        if self.steered is not None:
+            pushes = self._pushes(paths)
+            edits[self.steered] = lambda hidden: hidden + pushes
         ends = np.arange(len(nodes)) * paths.shape[1] + np.take(self.tree.depths, nodes)
         tokens = tensor(np.take(self.tree.tokens, paths))
         return self.network.forward(tokens, tensor(ends), edits, attention_mask=torch.ones_like(tokens))
@@ -74,9 +73,9 @@ class PlainRunner(Runner):
 class PackedRunner(Runner):
     """Computes each node once. Under steering, the blocks up to the steered one run on unsteered twins only."""
 
-    def __init__(self, network: Network, layers: Sequence[int] = (), steering: Steering | None = None) -> None:
-        super().__init__(network, layers, steering)
-        first_steered = steering.layer + 1 if steering else 0
+    def __init__(self, network: Network, layers: Sequence[int] = (), steered: int | None = None) -> None:
+        super().__init__(network, layers, steered)
+        first_steered = 0 if steered is None else steered + 1
         self._lower = _Blocks(network, self.tree, range(first_steered))
         self._upper = _Blocks(network, self.tree, range(first_steered, len(network.blocks)))
         self._before_steering = Rows()
@@ -85,15 +84,15 @@ class PackedRunner(Runner):
         pending = np.union1d(self._upper.missing(nodes), nodes)
         for batch in _batches(pending, self.network.tokens_per_pass):
             edits = {layer: self._recorder(store, batch) for layer, store in self._recorded.items()}
-            if self.steering:
-                edits[self.steering.layer] = self._steered_input(self.steering, batch)
+            if self.steered is not None:
+                edits[self.steered] = self._steered_input(self.steered, batch)
             yield self._upper.run(batch, np.flatnonzero(np.isin(batch, nodes)), edits)
 
-    def _steered_input(self, steering: Steering, nodes: np.ndarray) -> Edit:
+    def _steered_input(self, layer: int, nodes: np.ndarray) -> Edit:
         twins = np.take(self.tree.twins, nodes)
         for batch in _batches(self._lower.missing(twins), self.network.tokens_per_pass):
-            self._lower.run(batch, batch[:0], {steering.layer: self._recorder(self._before_steering, batch)})
-        steered = self._before_steering.read(self.network.tensor(twins)) + self._pushes(steering, nodes)
+            self._lower.run(batch, batch[:0], {layer: self._recorder(self._before_steering, batch)})
+        steered = self._before_steering.read(self.network.tensor(twins)) + self._pushes(nodes)
         return lambda _: steered[None]
 
 
@@ -140,11 +139,12 @@ def packing_is_exact(network: Network, tokens: Sequence[int]) -> bool:
     vector = torch.linspace(-0.01, 0.01, network.config.hidden_size)[None].to(network.device, network.dtype)
 
     def probe(kind: type[Runner]) -> Tensor:
-        runner = kind(network, steering=Steering((len(network.blocks) - 1) // 2, vector))
+        runner = kind(network, steered=(len(network.blocks) - 1) // 2)
+        runner.vectors = vector
         ends = [runner.tree.insert(text) for text in (tokens, [*tokens[:2], *tokens[3:]], tokens[1:4])]
-        first = list(runner.logits(np.array(ends)))
+        first = runner.logits_at(ends)
         steered = [runner.tree.child(end, tokens[1], 0) for end in ends]
-        logits = torch.cat([*first, *runner.logits(np.array(steered))]).float()
+        logits = torch.cat([first, runner.logits_at(steered)])
         return logits - logits.mean(-1, keepdim=True)
 
     plain = probe(PlainRunner)

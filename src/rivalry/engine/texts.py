@@ -38,10 +38,13 @@ class Reader:
     def line(self, tokens: tuple[int, ...]) -> str:
         return self.decode(tokens).lstrip().partition("\n")[0].rstrip()
 
-    def answer(self, walker: Walker) -> Answer:
+    def answer_length(self, walker: Walker) -> int:
         tokens, text = walker.tokens, self.line(walker.tokens)
-        length = next(count for count in range(1, len(tokens) + 1) if self.line(tokens[:count]) == text)
-        return Answer(self.decode(tokens), text, walker.probabilities[0], math.prod(walker.probabilities[:length]))
+        return next(count for count in range(1, len(tokens) + 1) if self.line(tokens[:count]) == text)
+
+    def answer(self, walker: Walker) -> Answer:
+        chances = walker.probabilities[: self.answer_length(walker)]
+        return Answer(self.decode(walker.tokens), self.line(walker.tokens), chances[0], math.prod(chances))
 
     def compared_text(self, walker: Walker) -> str:
         """The form in which the paper compares steered and unsteered text."""

@@ -1,9 +1,12 @@
 """Prompt templates: text with {question}, and any other column of the question file, in braces."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from string import Formatter
 
 from rivalry.errors import RivalryError
+
+Questions = Sequence[str | Mapping[str, str]]
+"""Each is a question's text, or the columns that the prompt names."""
 
 PAPER_PROMPT = "Q: {question}\nA:"
 

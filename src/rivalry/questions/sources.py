@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from rivalry.errors import RivalryError
-from rivalry.questions.files import read_rows, rows_from_python
+from rivalry.questions.files import check_size, read_rows, rows_from_python
 from rivalry.questions.table import Columns, QuestionSet, to_questions
 
 FACTS = Path(__file__).with_name("facts.jsonl")
@@ -13,14 +13,15 @@ FACTS = Path(__file__).with_name("facts.jsonl")
 def load_questions(source: Any, columns: Columns | None = None) -> QuestionSet:
     columns = columns or Columns()
     if not isinstance(source, str | Path):
-        return to_questions("questions", rows_from_python(source), columns)
+        return to_questions("questions", list(rows_from_python(source)), columns)
     if source == "facts":
         name, path = source, FACTS
     elif source == "popqa":
         name, path = source, _download_popqa()
     else:
         name, path = Path(source).name, Path(source).expanduser()
-    return to_questions(name, read_rows(path, columns.is_question), columns)
+    check_size(path)
+    return to_questions(name, list(read_rows(path, columns.is_question)), columns)
 
 
 def _download_popqa() -> Path:

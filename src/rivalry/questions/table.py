@@ -18,6 +18,7 @@ _ANSWER = (
     ("obj", "target", "reference", "expected", "solution", "a"),
 )
 _ALIASES = ("possibleanswers", "aliases", "answeraliases", "acceptedanswers")
+_SUBJECT = ("subj", "subject", "entity")
 _GROUP = (("group",), ("relation", "prop"), ("topic", "category"))
 
 
@@ -31,6 +32,8 @@ class Question:
     group: str = ""
     columns: dict[str, str] = field(default_factory=dict)
     """The other columns that were asked for."""
+    subject: str = ""
+    """What it asks about. Questions on one subject stay on one side of a detector's split."""
 
     @property
     def fields(self) -> dict[str, str]:
@@ -50,6 +53,8 @@ class Columns:
     answer: str | None = None
     group: str | None = None
     others: Sequence[str] = ()
+    given: str | None = None
+    """That one of `others` which holds answers to be scored."""
 
     def is_question(self, name: str) -> bool:
         wanted = [_plain(self.question)] if self.question else [word for tier in _QUESTION for word in tier]
@@ -77,40 +82,64 @@ class QuestionSet:
 
 
 def to_questions(name: str, rows: Sequence[Row], columns: Columns) -> QuestionSet:
-    if not rows:
-        raise RivalryError(f"{name} has no questions.")
-    header = _Header(name, list(dict.fromkeys(column for row in rows for column in row.cells)))
-    asked = header.choose(columns.question, _QUESTION, "--question-column")
-    if not asked:
-        raise RivalryError(f"{name} has no question column among {header}. Name it with --question-column.")
-    canonical = header.choose(columns.answer, _ANSWER, "--answer-column")
-    aliases = [] if columns.answer else [column for column in header.names if _plain(column) in _ALIASES]
-    group = header.choose(columns.group, _GROUP, "--group-column")
-    others = {wanted: header.find(wanted) for wanted in columns.others}
-
+    """Repeats merge, unless they differ in a column that was asked for."""
+    layout = Layout(name, rows, columns)
     merged: dict[tuple[str, ...], Question] = {}
-    for row in rows:
-        text = one_line(row.cells.get(asked[0]))
+    for question in map(layout.read, rows):
+        identity = tuple(question.fields.values())
+        if known := merged.get(identity):
+            answers, canonical = known.answers + question.answers, known.canonical + question.canonical
+            question = replace(known, answers=_distinct(answers), canonical=_distinct(canonical))
+        merged[identity] = question
+    return QuestionSet(name, list(merged.values()), len(rows) - len(merged), layout.roles)
+
+
+class Layout:
+    """Which column of some rows plays which role."""
+
+    def __init__(self, name: str, rows: Sequence[Row], columns: Columns) -> None:
+        if not rows:
+            raise RivalryError(f"{name} has no questions.")
+        self._name = name
+        header = _Header(name, list(dict.fromkeys(column for row in rows for column in row.cells)))
+        asked = header.choose(columns.question, _QUESTION, "--question-column")
+        if not asked:
+            raise RivalryError(f"{name} has no question column among {header}. Name it with --question-column.")
+        self._others = {wanted: header.find(wanted) for wanted in columns.others}
+        # A column of the model's own answers is never the gold one, whatever its name.
+        gold = replace(header, names=[n for n in header.names if n != self._others.get(columns.given or "")])
+        self._canonical = gold.choose(columns.answer, _ANSWER, "--answer-column")
+        self._aliases = [] if columns.answer else [column for column in gold.names if _plain(column) in _ALIASES]
+        self._subject = [column for column in header.names if _plain(column) in _SUBJECT]
+        group = header.choose(columns.group, _GROUP, "--group-column")
+        self.roles = {"question": asked, "answers": self._canonical + self._aliases, "group": group}
+
+    def read(self, row: Row) -> Question:
+        text, group, subject = (
+            one_line(row.cells.get(names[0])) if names else ""
+            for names in (self.roles["question"], self.roles["group"], self._subject)
+        )
         if not text:
-            raise RivalryError(f"{name}, {row.place}: the question is empty.")
+            raise RivalryError(f"{self._name}, {row.place}: the question is empty.")
         try:
-            main, more = (
-                tuple(answer for column in source for answer in cell_answers(row.cells.get(column)))
-                for source in (canonical, aliases)
+            canonical, aliases = (
+                [answer for column in source for answer in cell_answers(row.cells.get(column))]
+                for source in (self._canonical, self._aliases)
             )
         except (ValueError, SyntaxError, RecursionError) as error:
-            raise RivalryError(f"{name}, {row.place}: {error}.") from error
-        values = {wanted: cell_text(row.cells.get(column)) for wanted, column in others.items()}
-        label = (one_line(row.cells.get(group[0])) if group else "") or " ".join(text.lower().split()[:2])
-        identity = (text, *values.values())
-        known = merged.get(identity, Question(text, group=label, columns=values))
-        merged[identity] = replace(
-            known,
-            answers=tuple(dict.fromkeys(known.answers + main + more)),
-            canonical=tuple(dict.fromkeys(known.canonical + main)),
+            raise RivalryError(f"{self._name}, {row.place}: {error}.") from error
+        return Question(
+            text=text,
+            answers=_distinct(canonical + aliases),
+            canonical=_distinct(canonical),
+            group=group or " ".join(text.lower().split()[:2]),
+            columns={wanted: cell_text(row.cells.get(column)) for wanted, column in self._others.items()},
+            subject=subject,
         )
-    roles = {"question": asked, "answers": canonical + aliases, "group": group}
-    return QuestionSet(name, list(merged.values()), len(rows) - len(merged), roles)
+
+
+def _distinct(answers: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(answers))
 
 
 @dataclass(frozen=True)

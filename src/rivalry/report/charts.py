@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import altair as alt
@@ -21,6 +22,11 @@ class Figure:
     """How to read it."""
     data: pd.DataFrame
     chart: Any
+
+    @cached_property
+    def spec(self) -> dict[str, Any]:
+        with alt.data_transformers.enable("default", max_rows=None):
+            return self.chart.to_dict(validate=False)
 
 
 def figure(title: str, caption: str, data: pd.DataFrame, *layers: alt.Chart, height: int = HEIGHT) -> Figure:

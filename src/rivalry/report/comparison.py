@@ -9,7 +9,6 @@ import pandas as pd
 from rivalry.errors import RivalryError
 from rivalry.report.charts import Figure, colour, figure, intervals, reference, series
 from rivalry.report.controlled_figures import GAP_TITLE
-from rivalry.report.figures import as_svg
 from rivalry.report.page import render
 from rivalry.results import Study
 from rivalry.storage import write_bytes
@@ -22,8 +21,7 @@ def write_comparison(studies: Sequence[Study], path: Path) -> Path:
         raise RivalryError(f"{path} exists, and is not an earlier comparison. Choose another --out.")
     runs = label_runs(studies)
     figures = comparison_figures(runs)
-    drawings = {name: as_svg(figure) for name, figure in figures.items()}
-    write_bytes(path, render("comparison.html", runs=runs, figures=figures, drawings=drawings))
+    write_bytes(path, render("comparison.html", runs=runs, figures=figures).encode())
     return path
 
 

@@ -1,15 +1,11 @@
-"""Which figures a study has, and their files."""
+"""Which figures a study has."""
 
 from collections.abc import Callable
-from pathlib import Path
-
-import vl_convert
 
 from rivalry.report import controlled_figures as controlled
 from rivalry.report import published_figures as published
 from rivalry.report.charts import Figure
 from rivalry.results import Study
-from rivalry.storage import write_bytes
 
 FIGURES: dict[str, Callable[[Study], Figure | None]] = {
     "entropy_histogram": published.entropy_histogram,
@@ -28,13 +24,3 @@ FIGURES: dict[str, Callable[[Study], Figure | None]] = {
 
 def study_figures(study: Study) -> dict[str, Figure]:
     return {name: figure for name, draw in FIGURES.items() if (figure := draw(study))}
-
-
-def as_svg(figure: Figure) -> str:
-    return vl_convert.vegalite_to_svg(figure.chart.to_dict(validate=False))
-
-
-def save_figure(svg: str, stem: Path) -> None:
-    write_bytes(stem.with_suffix(".svg"), svg.encode())
-    write_bytes(stem.with_suffix(".png"), vl_convert.svg_to_png(svg, scale=3))
-    write_bytes(stem.with_suffix(".pdf"), vl_convert.svg_to_pdf(svg))

@@ -1,41 +1,58 @@
-"""A study's report.html and figure files."""
+"""Self-contained pages, and a study's report with the files for papers beside it."""
 
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rivalry.report import wording
-from rivalry.report.figures import as_svg, save_figure, study_figures
+from rivalry.report import exports, wording
+from rivalry.report.explorers import explorer_data
+from rivalry.report.figures import study_figures
 from rivalry.results import REPORT, Study
 from rivalry.storage import write_bytes
 
 
 def _show(value: Any, form: str = "") -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     return "–" if pd.isna(value) else format(value, form)
 
 
-def render(template: str, **context: Any) -> bytes:
+def _vega() -> str:
+    return vl_convert.javascript_bundle().replace("</script", "<\\/script")
+
+
+def render(template: str, **context: Any) -> str:
     environment = Environment(
         loader=PackageLoader("rivalry.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters["show"] = _show
-    return environment.get_template(template).render(context).encode()
+    return environment.get_template(template).render(context, vega=_vega)
 
 
 def write_report(study: Study) -> Path:
     figures = study_figures(study)
-    drawings = {name: as_svg(figure) for name, figure in figures.items()}
-    for name, svg in drawings.items():
-        save_figure(svg, study.folder / "figures" / name)
+    latex, methods = exports.latex_table(study), exports.methods_paragraph(study)
+    exports.save_figures(figures, study.folder / "figures")
+    write_bytes(study.folder / "verdicts.tex", latex.encode())
+    write_bytes(study.folder / "methods.txt", f"{methods}\n".encode())
+    flat = study.questions.drop(columns=["gold", "first_words", "sampled_answers"])
+    write_bytes(study.folder / "questions.csv", exports.as_csv(flat))
     page = render(
         "study.html",
         study=study,
         figures=figures,
-        drawings=drawings,
         overview=wording.overview(study),
         paper=wording.published_results(study),
+        latex=latex,
+        methods=methods,
+        explorers=explorer_data(study),
     )
-    write_bytes(study.folder / REPORT, page)
+    write_bytes(study.folder / REPORT, page.encode())
     return study.folder / REPORT
+
+
+def notebook_summary(study: Study) -> str:
+    return render("notebook.html", study=study, overview=wording.overview(study))

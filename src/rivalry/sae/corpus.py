@@ -1,15 +1,14 @@
 """What SAEs are trained on, and the folder and cache that they are kept in."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
-from platformdirs import user_cache_path
 
 from rivalry import progress
 from rivalry.digests import digest
+from rivalry.engine import capture
 from rivalry.engine.checkpoint import Checkpoint
 from rivalry.engine.model import Model
 from rivalry.errors import RivalryError
@@ -19,11 +18,10 @@ from rivalry.questions.table import Question
 from rivalry.sae.sources import MANIFEST
 from rivalry.sae.training import train_topk
 from rivalry.settings import TrainingOptions
-from rivalry.storage import FORMAT, atomically, read_manifest, write_json
+from rivalry.storage import FORMAT, atomically, cache_root, read_manifest, write_json
 
 RESERVED_SHARE = 0.25
 _DEFAULT_LAYERS = 6
-_PASSAGE_TOKENS = 128
 
 
 @dataclass(frozen=True)
@@ -68,8 +66,7 @@ class Training:
 
     @property
     def cache_folder(self) -> Path:
-        root = Path(os.environ.get("RIVALRY_CACHE") or user_cache_path("feature-rivalry"))
-        return root / "saes" / f"{Path(self._checkpoint.name).name}-{digest(FORMAT, self.recipe)}"
+        return cache_root() / "saes" / f"{Path(self._checkpoint.name).name}-{digest(FORMAT, self.recipe)}"
 
     def complete(self, folder: Path, get_model: Callable[[], Model]) -> None:
         """Train the layers that `folder` lacks."""
@@ -110,10 +107,10 @@ class Training:
     def _capture(self, model: Model, layers: list[int]) -> tuple[torch.Tensor, torch.Tensor]:
         if not self._corpus.text:
             with progress.bar("Reading the SAE corpus", len(self._fields)) as advance:
-                return model.answer_states(self._fields, layers, advance)
-        passages = model.split_text(self._corpus.text, _PASSAGE_TOKENS)[: self._options.corpus_size]
+                return capture.answer_states(model, self._fields, layers, advance)
+        passages = capture.split_text(model, self._corpus.text)[: self._options.corpus_size]
         with progress.bar("Reading the SAE corpus", len(passages)) as advance:
-            states = model.text_states(passages, layers, advance)
+            states = capture.text_states(model, passages, layers, advance)
         return states, torch.zeros(len(states), dtype=torch.bool)
 
 

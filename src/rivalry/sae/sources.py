@@ -52,6 +52,20 @@ class SaeSource:
         manifests = [self._files[name].with_name(MANIFEST) for name in self.ids.values() if self._files]
         return {key for path in manifests if path.exists() for key in read_manifest(path)["question_keys"]}
 
+    def neuronpedia_page(self, layer: int) -> str | None:
+        """Only where SAELens lists a page for the very same file: any other would describe other features."""
+        if self._files or self._source not in (releases := _releases()):
+            return None
+        own = releases[self._source]
+        file = (own.repo_id, own.saes_map[self.ids[layer]])
+        pages = (
+            release.neuronpedia_id[name]
+            for release in releases.values()
+            for name, path in release.saes_map.items()
+            if (release.repo_id, path) == file
+        )
+        return next((f"https://neuronpedia.org/{page}" for page in pages if page), None)
+
     def check(self, gate: Gate) -> bool:
         """Load each once, so that a wrong one is refused before long work. Says whether they need a BOS token."""
         needs_bos = [self.load(layer, gate).needs_bos for layer in self.ids]
@@ -95,10 +109,14 @@ def _distance_from_paper(name: str) -> tuple[bool, int]:
     return "16k" not in name, abs(int(sparsity[1]) - _PAPER_L0) if sparsity else 0
 
 
-def _release_ids(release: str, ids: Sequence[str]) -> list[str]:
+def _releases() -> dict[str, Any]:
     from sae_lens.loading.pretrained_saes_directory import get_pretrained_saes_directory
 
-    releases = get_pretrained_saes_directory()
+    return get_pretrained_saes_directory()
+
+
+def _release_ids(release: str, ids: Sequence[str]) -> list[str]:
+    releases = _releases()
     if release in releases:
         return list(releases[release].saes_map)
     if ids and release.count("/") == 1:  # any Hub repository in SAELens's format

@@ -11,9 +11,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from rivalry.stages import Stage, skipped
 from rivalry.stats import bootstrap
 from rivalry.stats.ranking import auroc, group_means
-from rivalry.study.folder import Stage, skipped
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey, active_counts
 

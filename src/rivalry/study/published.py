@@ -6,9 +6,9 @@ from sklearn.metrics import roc_curve
 
 from rivalry import progress
 from rivalry.measures import low_tail, rivalry_axes, unit
+from rivalry.stages import Stage, skipped
 from rivalry.stats.published import SampledPairs, mann_whitney_p, sample_pairs
 from rivalry.stats.ranking import auroc
-from rivalry.study.folder import Stage, skipped
 from rivalry.study.setup import Setup
 from rivalry.study.survey import AMBIGUOUS, UNAMBIGUOUS, Survey
 

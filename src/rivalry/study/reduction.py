@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from rivalry import progress
+from rivalry.engine.steering import steer
 from rivalry.measures import unit
+from rivalry.stages import Stage, skipped
 from rivalry.stats import bootstrap
 from rivalry.stats.ranking import calibration_error
 from rivalry.study import rivals
-from rivalry.study.folder import Stage, skipped
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey
 
@@ -50,7 +51,7 @@ def remove_weaker_rivals(setup: Setup, survey: Survey, layer: int) -> Stage:
 
     vectors = np.stack([removals[row] for row in rows], axis=1)
     with progress.bar("Removing weaker rivals", len(rows)) as advance:
-        results = setup.model.steer(survey.fields(rows), layer, vectors, every_token=False, advance=advance)
+        results = steer(setup.model, survey.fields(rows), layer, vectors, every_token=False, advance=advance)
     answers = [[result.baseline, *result.answers] for result in results]
     correct = np.array(
         [

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from rivalry.stages import Stage, skipped
 from rivalry.stats.pairs import Correlations, describe_pairs
-from rivalry.study.folder import Stage, skipped
 from rivalry.study.survey import Survey
 
 LISTED = 100

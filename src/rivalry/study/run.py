@@ -20,8 +20,10 @@ from rivalry.questions.grading import Grader
 from rivalry.report.page import write_report
 from rivalry.results import SUMMARY, Study, load_study
 from rivalry.settings import resolve
+from rivalry.stages import Stage
 from rivalry.study import checks, localisation, prediction, published, reduction, rivals, steering
-from rivalry.study.folder import RunFolder, Stage
+from rivalry.study.folder import RunFolder
+from rivalry.study.labels import label_features
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey, take_survey
 from rivalry.study.verdicts import judge
@@ -97,4 +99,7 @@ def _publish(setup: Setup, survey: Survey, folder: RunFolder, analyses: dict[str
         "health": health,
         **values,
     }
-    folder.publish(summary, questions, tables | {"health": pd.DataFrame(health)})
+    pair_tables = [tables[name] for name in ("pairs", "steered_pairs") if name in tables]
+    tables |= folder.stage("labels", lambda: label_features(setup, pair_tables)).tables
+    features = {layer: data.features for layer, data in survey.layers.items()}
+    folder.publish(summary, questions, tables | {"health": pd.DataFrame(health)}, features)

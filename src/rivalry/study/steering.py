@@ -5,12 +5,13 @@ import pandas as pd
 from scipy import stats
 
 from rivalry import progress
+from rivalry.engine.steering import direct_effect, steer
 from rivalry.measures import rivalry_axes, unit
 from rivalry.questions.grading import normalise
+from rivalry.stages import Stage, skipped
 from rivalry.stats import bootstrap
 from rivalry.stats.pairs import disjoint, matched_controls
 from rivalry.study import rivals
-from rivalry.study.folder import Stage, skipped
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey
 
@@ -45,7 +46,7 @@ def steer_rivals(setup: Setup, survey: Survey, layer: int) -> Stage:
     axes = rivalry_axes(decoder, first, second)
     pairs["decoder_cosine"] = (unit(decoder[first]) * unit(decoder[second])).sum(axis=1)
     pairs["firing_rate"] = np.sqrt(pairs["rate_a"] * pairs["rate_b"])
-    pairs["direct_effect"] = setup.model.direct_effect(axes).std(dim=1).numpy()
+    pairs["direct_effect"] = direct_effect(setup.model, axes).std(dim=1).numpy()
 
     norm = np.median(np.linalg.norm(survey.layers[layer].states[survey.choosing], axis=1))
     trial = _try_strengths(setup, survey, layer, norm)
@@ -97,7 +98,7 @@ def _steer(
 ) -> pd.DataFrame:
     """A row for each question and vector."""
     with progress.bar(title, len(rows)) as advance:
-        results = setup.model.steer(survey.fields(rows), layer, vectors, advance=advance)
+        results = steer(setup.model, survey.fields(rows), layer, vectors, advance=advance)
     records = []
     for row, result in zip(rows, results, strict=True):
         question, before = survey.questions[row], result.baseline.text

@@ -13,8 +13,10 @@ from rivalry.errors import RivalryError
 from rivalry.measures import ACTIVE_ABOVE, prompt_rivalry, response_entropy
 from rivalry.questions.grading import grade_by_substring, normalise
 from rivalry.questions.table import Question
+from rivalry.results import from_arrays, to_arrays
+from rivalry.stages import Stage
 from rivalry.stats.groups import codes, pool_rare
-from rivalry.study.folder import RunFolder, Stage
+from rivalry.study.folder import RunFolder
 from rivalry.study.setup import Setup
 
 AMBIGUOUS, UNAMBIGUOUS = "ambiguous", "unambiguous"
@@ -60,9 +62,8 @@ def take_survey(setup: Setup, folder: RunFolder) -> Survey:
     with progress.bar("Encoding features", len(setup.layers)) as advance:
         for place, layer in enumerate(setup.layers):
             stage = folder.stage(f"features-{layer}", partial(_encode, setup, layer, states[:, place]))
-            arrays, shape = stage.arrays, (len(table), stage.values["width"])
-            features = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), shape)
-            layers[layer] = Layer(states[:, place], features, arrays["rivalry"], stage.values)
+            features = from_arrays(stage.arrays, stage.values["width"])
+            layers[layer] = Layer(states[:, place], features, stage.arrays["rivalry"], stage.values)
             advance(1)
     return Survey(questions, table, layers)
 
@@ -151,7 +152,7 @@ def _encode(setup: Setup, layer: int, states: np.ndarray) -> Stage:
     decoder = dictionary.decoder
     batches = (features[start : start + _DENSE_ROWS].toarray() for start in range(0, len(states), _DENSE_ROWS))
     rivalry = np.concatenate([prompt_rivalry(batch, decoder) for batch in batches])
-    arrays = {"data": features.data, "indices": features.indices, "indptr": features.indptr, "rivalry": rivalry}
+    arrays = to_arrays(features) | {"rivalry": rivalry}
     return Stage({"layer": layer, "sae": dictionary.name} | asdict(health), arrays=arrays)
 
 

@@ -1,0 +1,1 @@
+"""Whether an answer can be trusted: signals, fitting and explanation."""

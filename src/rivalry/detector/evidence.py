@@ -1,0 +1,82 @@
+"""Traced answers as arrays, and the cache that spares a second fit the model's work."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rivalry import progress
+from rivalry.digests import digest
+from rivalry.engine.model import Model
+from rivalry.engine.tracing import PLACES, Trace, trace
+from rivalry.stages import Stage, Stages
+from rivalry.storage import FORMAT, cache_root
+
+_DEPTHS = (0.25, 0.4, 0.55, 0.67, 0.8, 0.92)
+_SHARD = 1000
+
+
+def probed_layers(depth: int) -> list[int]:
+    return sorted({max(round(share * depth) - 1, 0) for share in _DEPTHS})
+
+
+@dataclass(frozen=True)
+class Evidence:
+    table: pd.DataFrame
+    """A row for each answer: its text, and its steps' probabilities."""
+    directions: np.ndarray
+    """[answers, places, layers, width], at a root mean square of 1, which half precision holds for any model."""
+    sizes: np.ndarray
+    """[answers, places, layers]: the root mean square that was taken out."""
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def rows(self, chosen: np.ndarray) -> "Evidence":
+        return Evidence(self.table.iloc[chosen].reset_index(drop=True), self.directions[chosen], self.sizes[chosen])
+
+    def states(self, place: str, layer_place: int) -> np.ndarray:
+        at = (slice(None), PLACES.index(place), layer_place)
+        return self.directions[at] * self.sizes[at][:, None]
+
+
+def from_traces(traces: Sequence[Trace]) -> Evidence:
+    states = np.stack([each.states for each in traces])
+    sizes = np.sqrt(np.square(states).mean(axis=-1)) + 1e-12
+    rows = [
+        {
+            "answer": each.answer.text,
+            "softmax_confidence": each.top_probabilities[0, 0],
+            "answer_probability": each.answer.probability,
+            "prompt_tokens": each.prompt_tokens,
+            "length": each.length,
+            "tokens": each.tokens,
+            "probabilities": each.probabilities,
+            "entropies": each.entropies,
+            "runners_up": each.top_probabilities[:, 1],
+            "first_tokens": each.top_tokens[0],
+            "first_probabilities": each.top_probabilities[0],
+        }
+        for each in traces
+    ]
+    return Evidence(pd.DataFrame(rows), (states / sizes[..., None]).astype(np.float16), sizes)
+
+
+def gather(
+    get_model: Callable[[], Model], fields: Sequence[dict[str, str]], layers: list[int], source: dict[str, Any]
+) -> Evidence:
+    """Trace each question's greedy answer. `source` names the model and prompt for the cache."""
+    stages = Stages(cache_root() / "traces" / digest(FORMAT, source, layers))
+
+    def trace_shard(shard: Sequence[dict[str, str]], advance: progress.Advance) -> Stage:
+        found = from_traces(trace(get_model(), shard, layers, advance=advance))
+        return Stage(tables={"answers": found.table}, arrays={"directions": found.directions, "sizes": found.sizes})
+
+    with stages.locked(), progress.bar("Answering questions", len(fields)) as advance:
+        shards = [fields[start : start + _SHARD] for start in range(0, len(fields), _SHARD)]
+        parts = [stages.stage(digest(shard), partial(trace_shard, shard, advance)) for shard in shards]
+    table = pd.concat([part.tables["answers"] for part in parts], ignore_index=True)
+    return Evidence(table, *(np.concatenate([part.arrays[name] for part in parts]) for name in ("directions", "sizes")))

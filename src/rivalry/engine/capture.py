@@ -1,0 +1,55 @@
+"""Activations at every token, for training SAEs. Position 0 is left out: it has many times the usual norm."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rivalry.engine.decoding import Walker
+from rivalry.engine.model import Model
+from rivalry.errors import RivalryError
+from rivalry.progress import Advance, silent
+from rivalry.questions.prompts import Questions
+
+_PASSAGE_TOKENS = 128
+
+
+def answer_states(
+    model: Model, questions: Questions, layers: Sequence[int], advance: Advance = silent
+) -> tuple[Tensor, Tensor]:
+    """[tokens, layers, width] over the prompts and their greedy answers, and which tokens end a prompt."""
+    return _all_states(model, model.tokenize(questions), layers, model.reader.line_ended, advance)
+
+
+def text_states(model: Model, passages: Sequence[list[int]], layers: Sequence[int], advance: Advance) -> Tensor:
+    return _all_states(model, passages, layers, lambda walker: True, advance)[0]
+
+
+def split_text(model: Model, text: str) -> list[list[int]]:
+    """A text as passages of tokens, each opening as the tokenizer opens any text."""
+    tokenizer = model.tokenizer
+    tokens = tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+    opening = [token for token in tokenizer("")["input_ids"] if token == tokenizer.bos_token_id][:1]
+    stride = int(min(_PASSAGE_TOKENS, model.network.context_length)) - len(opening)
+    if len(tokens) < stride:
+        raise RivalryError(f"The corpus has only {len(tokens)} tokens, which is less than one passage.")
+    return [opening + tokens[start : start + stride] for start in range(0, len(tokens), stride)]
+
+
+def _all_states(
+    model: Model,
+    texts: Sequence[list[int]],
+    layers: Sequence[int],
+    finished: Callable[[Walker], bool],
+    advance: Advance,
+) -> tuple[Tensor, Tensor]:
+    states, is_end = [], []
+    for runner, prompts in model.trees(texts, model.reader.max_tokens, layers):
+        ends = [runner.tree.insert(tokens) for tokens in prompts.values()]
+        model.walk(runner, [Walker(end, finished) for end in ends])
+        nodes = np.flatnonzero(runner.tree.depths)
+        states.append(runner.states(nodes).cpu())
+        is_end.append(torch.from_numpy(np.isin(nodes, ends)))
+        advance(len(prompts))
+    return torch.cat(states), torch.cat(is_end)

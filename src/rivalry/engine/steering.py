@@ -1,0 +1,153 @@
+"""Adding vectors to one block's output. Steered and unsteered answers are walked in the same passes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rivalry.engine.decoding import Walker
+from rivalry.engine.runners import Runner
+from rivalry.engine.texts import Answer
+from rivalry.engine.tree import UNSTEERED
+from rivalry.errors import RivalryError
+from rivalry.measures import as_matrix
+from rivalry.progress import Advance, silent
+from rivalry.questions.prompts import Questions
+
+if TYPE_CHECKING:
+    from rivalry.engine.model import Model
+
+Teams = dict[int, list[Walker]]
+"""For each question, its unsteered walker and then one for each vector."""
+
+
+@dataclass(frozen=True)
+class Steered:
+    baseline: Answer
+    answers: list[Answer]
+    """One for each vector."""
+    divergences: list[float]
+    """KL(unsteered || steered) of the first token, in nats."""
+
+
+def flips(model: "Model", questions: Questions, layer: int, vectors: Any, advance: Advance = silent) -> np.ndarray:
+    text = model.reader.compared_text
+    flipped = np.zeros((len(vectors), len(questions)), dtype=bool)
+    for runner, teams in _teams(model, questions, layer, vectors, model.reader.flip_decided):
+        model.walk(runner, [walker for team in teams.values() for walker in team])
+        for index, (baseline, *steered) in teams.items():
+            flipped[:, index] = [text(walker) != text(baseline) for walker in steered]
+        advance(len(teams))
+    return flipped
+
+
+def steer(
+    model: "Model", questions: Questions, layer: int, vectors: Any, every_token: bool = True, advance: Advance = silent
+) -> list[Steered]:
+    """Each question's answer under each of `vectors`: [v, width], or [v, questions, width] to give every
+    question its own. With `every_token` off, only the last prompt token is steered."""
+    results: dict[int, Steered] = {}
+    read = model.reader.answer
+    for runner, teams in _teams(model, questions, layer, vectors, model.reader.line_ended, every_token):
+        walkers = [walker for team in teams.values() for walker in team]
+        divergences = _Divergences(walkers)
+        model.walk(runner, walkers, divergences.watch)
+        for index, (baseline, *steered) in teams.items():
+            results[index] = Steered(read(baseline), list(map(read, steered)), list(map(divergences.of, steered)))
+        advance(len(teams))
+    return [results[index] for index in range(len(results))]
+
+
+def logit_shifts(model: "Model", questions: Questions, layer: int, vectors: Any, tokens: np.ndarray) -> np.ndarray:
+    """[questions, v, t]: how each vector, at the last prompt token, moves the logits of tokens [questions, t]."""
+    shifts = np.empty((len(questions), len(vectors), tokens.shape[1]))
+    for runner, teams in _teams(model, questions, layer, vectors, model.reader.at_limit):
+        nodes = [walker.node for team in teams.values() for walker in team]
+        wanted = np.repeat(tokens[list(teams)], len(vectors) + 1, axis=0)
+        logits = runner.logits_at(nodes).gather(1, model.network.tensor(wanted)).cpu().numpy()
+        logits = logits.reshape(len(teams), len(vectors) + 1, -1)
+        shifts[list(teams)] = logits[:, 1:] - logits[:, :1]
+    return shifts
+
+
+def direct_effect(model: "Model", directions: Any) -> Tensor:
+    """[directions, vocabulary]: how each moves the logits if no later block responds to it."""
+    vectors = _checked(model, directions)
+    forward, backward = (model.network.read_out(sign * vectors).float().cpu() for sign in (1, -1))
+    return (forward - backward) / 2  # the difference cancels any bias in the norm or the head
+
+
+def promoted_tokens(model: "Model", directions: np.ndarray, count: int = 6) -> list[list[str]]:
+    """The tokens whose logits each direction raises most."""
+    batches = (directions[start : start + 256] for start in range(0, len(directions), 256))
+    known = len(model.tokenizer)  # a head may have spare rows
+    tops = [row for batch in batches for row in direct_effect(model, batch)[:, :known].topk(count).indices.tolist()]
+    return [[model.tokenizer.decode([token]) for token in row] for row in tops]
+
+
+def _teams(
+    model: "Model",
+    questions: Questions,
+    layer: int,
+    vectors: Any,
+    finished: Callable[[Walker], bool],
+    every_token: bool = True,
+) -> Iterator[tuple[Runner, Teams]]:
+    if np.ndim(vectors) == 3:
+        pushes = torch.stack([_checked(model, own) for own in vectors], dim=1)
+    else:
+        pushes = _checked(model, vectors).expand(len(questions), -1, -1)
+    if len(pushes) != len(questions):
+        raise RivalryError(f"There are vectors for {len(pushes)} questions, and {len(questions)} questions.")
+    new_tokens = (pushes.shape[1] + 1) * model.reader.max_tokens
+    for runner, prompts in model.trees(model.tokenize(questions), new_tokens, steered=layer):
+        table = pushes[list(prompts)].flatten(0, 1).to(model.network.dtype)
+        runner.vectors = table.to(model.network.device)
+        # A zero vector changes nothing, so it takes the unsteered nodes, and rounding can't part the two.
+        rows = np.where(table.any(-1).numpy(), np.arange(len(table)), UNSTEERED).reshape(len(prompts), -1)
+        teams: Teams = {}
+        for (index, tokens), own in zip(prompts.items(), rows.tolist(), strict=True):
+            stem = runner.tree.insert(tokens[:-1])
+            baseline = Walker(runner.tree.child(stem, tokens[-1]), finished)
+            teams[index] = [baseline]
+            for row in own:
+                start = runner.tree.child(stem, tokens[-1], row)
+                teams[index].append(
+                    Walker(start, finished, vector=row if every_token else UNSTEERED, baseline=baseline)
+                )
+        yield runner, teams
+
+
+def _checked(model: "Model", vectors: Any) -> Tensor:
+    matrix, width = as_matrix(vectors, "vectors"), model.checkpoint.width
+    if not len(matrix) or matrix.shape[1] != width:
+        raise RivalryError(f"vectors must have the shape [1 or more, {width}], not {matrix.shape}.")
+    return torch.tensor(np.ascontiguousarray(matrix), dtype=torch.float32)
+
+
+class _Divergences:
+    """The first token's KL divergence from the baseline, taken while its logits pass by."""
+
+    def __init__(self, walkers: Sequence[Walker]) -> None:
+        self._starts = {walker: walker.node for walker in walkers}
+        self._baselines = {walker.node: (walker.baseline or walker).node for walker in walkers}
+        self._references: dict[int, Tensor] = {}
+        self._found: dict[int, float] = {}
+
+    def watch(self, step: int, nodes: np.ndarray, logits: Tensor) -> None:
+        if step > 0:
+            return
+        own = logits.log_softmax(-1)
+        baselines = [self._baselines[node] for node in nodes.tolist()]
+        # A baseline's node is numbered before its steered ones, so it has passed by first.
+        for row in np.flatnonzero(nodes == baselines):
+            self._references[baselines[row]] = own[row].clone()
+        reference = torch.stack([self._references[node] for node in baselines])
+        divergences = (reference.exp() * (reference - own)).nansum(-1).clamp(min=0)
+        self._found.update(zip(nodes.tolist(), divergences.tolist(), strict=True))
+
+    def of(self, walker: Walker) -> float:
+        return self._found[self._starts[walker]]

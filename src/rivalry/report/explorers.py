@@ -1,0 +1,84 @@
+"""The data behind the pair and question explorers, packed small enough to mail."""
+
+import base64
+import gzip
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from rivalry.results import Study
+
+_LISTED_PAIRS = 300
+_LEVELS = 63
+_MOST_GOLD = 5
+_LONGEST_TEXT = 600
+_KEY = ["layer", "feature_a", "feature_b"]
+_QUESTION_COLUMNS = [
+    "group",
+    "answer",
+    "correct",
+    "entropy",
+    "softmax_confidence",
+    "answer_probability",
+    "rivalry",
+    "condition",
+]
+
+
+def explorer_data(study: Study) -> dict[str, str]:
+    """Two texts of gzip in base64, in which nothing that a user wrote can be taken for markup."""
+    pairs = _pairs(study)
+    features, levels = _features(study, pairs)
+    answers = study.tables.get("steered_answers", pd.DataFrame(columns=["kind", "changed"]))
+    tables = {
+        "questions": _questions(study),
+        "pairs": pairs,
+        "features": features,
+        "changes": answers[(answers["kind"] == "rival") & answers["changed"].astype(bool)],
+    }
+    members = (
+        f'"{name}":{table.to_json(orient="split", index=False, double_precision=4)}' for name, table in tables.items()
+    )
+    return {"tables": _packed(("{" + ",".join(members) + "}").encode()), "activations": _packed(levels)}
+
+
+def _packed(content: bytes) -> str:
+    return base64.b64encode(gzip.compress(content, compresslevel=6, mtime=0)).decode()
+
+
+def _questions(study: Study) -> pd.DataFrame:
+    table = study.questions
+    return table[_QUESTION_COLUMNS].assign(
+        question=[text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…" for text in table["question"]],
+        gold=[list(gold[:_MOST_GOLD]) for gold in table["gold"]],
+        more_gold=[max(len(gold) - _MOST_GOLD, 0) for gold in table["gold"]],
+        first_words=[Counter(words).most_common() for words in table["first_words"]],
+        sampled_answers=[Counter(answers).most_common() for answers in table["sampled_answers"]],
+    )
+
+
+def _pairs(study: Study) -> pd.DataFrame:
+    """Each layer's strongest pairs, and all those that were steered."""
+    if (listed := study.tables.get("pairs")) is None:
+        return pd.DataFrame(columns=_KEY)
+    parts = [listed.groupby("layer").head(_LISTED_PAIRS // listed["layer"].nunique())]
+    if (steered := study.tables.get("steered_pairs")) is not None:
+        controls = steered[steered["kind"] == "matched"].set_index("pair")["changed"]
+        rivals = steered[steered["kind"] == "rival"]
+        parts.insert(0, rivals.assign(control_changed=rivals["pair"].map(controls)))
+    return pd.concat(parts).drop_duplicates(_KEY).sort_values("correlation", kind="stable")
+
+
+def _features(study: Study, pairs: pd.DataFrame) -> tuple[pd.DataFrame, bytes]:
+    """The features of the pairs, and for each a byte a question: its activation, from 0 to `levels` at its `peak`."""
+    parts, levels = [], []
+    for layer, own in pairs.groupby("layer"):
+        features = np.unique(own[_KEY[1:]])
+        activations = study.features(layer)[:, features].toarray().T.clip(min=0)
+        steps = activations.max(axis=1).clip(min=1e-12) / _LEVELS
+        levels.append(np.ceil(activations / steps[:, None] - 1e-3).astype(np.uint8).tobytes())
+        parts.append(pd.DataFrame({"layer": layer, "feature": features, "peak": steps * _LEVELS, "levels": _LEVELS}))
+    if not parts:
+        return pd.DataFrame(), b""
+    return pd.concat(parts).merge(study.tables["features"], how="left", on=["layer", "feature"]), b"".join(levels)

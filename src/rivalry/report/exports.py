@@ -1,0 +1,112 @@
+"""What a paper needs: figure files with their data, the main table in LaTeX, and a methods paragraph."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import vl_convert
+
+from rivalry.report.charts import Figure
+from rivalry.results import Study
+from rivalry.storage import write_bytes
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+_LATEX |= {character: "\\" + character for character in "&%$#_{}"}
+_EFFECTS = ("Gap in excess rivalry", "Answers changed, rival less matched", "AUROC within groups")
+
+
+def save_figures(figures: dict[str, Figure], folder: Path) -> None:
+    for name, figure in figures.items():
+        svg = vl_convert.vegalite_to_svg(figure.spec)
+        write_bytes(folder / f"{name}.svg", svg.encode())
+        write_bytes(folder / f"{name}.png", vl_convert.svg_to_png(svg, scale=3))
+        write_bytes(folder / f"{name}.pdf", vl_convert.svg_to_pdf(svg))
+        write_bytes(folder / f"{name}.csv", as_csv(figure.data))
+
+
+def as_csv(table: pd.DataFrame) -> bytes:
+    """A spreadsheet would run text that starts like a formula, so such text gets a leading apostrophe."""
+
+    def defused(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
+
+    return table.map(defused).to_csv(index=False).encode("utf-8-sig")  # without the mark, Excel misreads UTF-8
+
+
+def escape_latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+
+
+def latex_table(study: Study) -> str:
+    rows = []
+    for verdict, effect in zip(study.verdicts, _EFFECTS, strict=True):
+        figures = ["--"] * 4
+        if verdict["tested"]:
+            interval = f"$[{verdict['low']:.3f}, {verdict['high']:.3f}]$"
+            figures = [str(verdict["layer"]), f"${verdict['effect']:.3f}$", interval, f"${verdict['p_value']:.3f}$"]
+        rows.append(" & ".join([escape_latex(verdict["claim"]), effect, *figures, verdict["verdict"]]) + r" \\")
+    return "\n".join(
+        [
+            r"% Needs \usepackage{booktabs, graphicx}.",
+            r"\begin{table}",
+            rf"\caption{{Controlled tests of feature rivalry: {escape_latex(study.title)}.}}",
+            r"\resizebox{\linewidth}{!}{\begin{tabular}{llrrcrl}",
+            r"\toprule",
+            r"Claim & Measure & Layer & Effect & 95\% interval & $p$ & Verdict \\",
+            r"\midrule",
+            *rows,
+            r"\bottomrule",
+            r"\end{tabular}}",
+            r"\end{table}",
+            "",
+        ]
+    )
+
+
+def methods_paragraph(study: Study) -> str:
+    summary, health = study.summary, study.tables["health"]
+    settings, model = summary["settings"], summary["model"]
+    rivalry, steering, prediction = (summary["controlled"][name] for name in ("rivalry", "steering", "prediction"))
+    saes = f"the sparse autoencoders {summary['sae']['name']}"
+    if summary["sae"]["trained_here"]:
+        saes = (
+            f"TopK sparse autoencoders (width {settings['sae_width']:,}, k = {settings['sae_k']}, "
+            f"{settings['sae_steps']:,} steps) trained on other questions"
+        )
+    sentences = [
+        f"We asked {model['name']} (revision {model['revision'][:10]}, {model['dtype']}) "
+        f"{len(study.questions):,} questions from {summary['questions']['name']}, with seed {settings['seed']}.",
+        f"Uncertainty was the normalised entropy of {settings['samples']} "
+        f"{'whole answers' if settings['entropy'] == 'answer' else 'first words'} sampled at temperature 1"
+        + (f" from the top {settings['top_k']} tokens." if settings["top_k"] else " without truncation."),
+        f"We encoded the output of blocks {', '.join(map(str, settings['layers']))} at the last prompt token with {saes}"
+        + (", using a plain ReLU gate" if settings["gate"] == "relu" else "")
+        + f"; on average they left {health['unexplained_variance'].astype(float).mean():.0%} of the variance unexplained.",
+        "The questions were split at random into a half for choosing layers, pairs and strengths, and a half for reporting.",
+    ]
+    if "skipped" not in rivalry:
+        sides = (
+            f"given by {settings['contrast']}" if settings["contrast"] else "from the top and bottom thirds of entropy"
+        )
+        sentences.append(
+            f"Using both halves, two conditions of {rivalry['questions_a_side']} questions each, {sides}, were balanced "
+            "on group and prompt length. We compared their 5th-percentile feature correlations, each less a shuffled "
+            f"baseline, by a two-sided test with {settings['permutations']} permutations within strata, "
+            "corrected over layers by the maximum statistic."
+        )
+    if "skipped" not in steering:
+        sentences.append(
+            f"We steered {steering['questions']} reporting questions at block {steering['layer']} along "
+            f"{steering['pairs']} rival axes, in both signs, at {steering['strength']:.1%} of the median residual norm, "
+            "against non-rival pairs matched on firing rate; intervals resample pairs and questions."
+        )
+    if "skipped" not in prediction:
+        graded = f"by the function {settings['grader']}" if settings["grader"] else "on whole words against all aliases"
+        sentences.append(
+            f"Greedy answers of at most {settings['answer_tokens']} tokens were graded {graded}, and per-prompt rivalry "
+            f"at block {prediction['layer']} was scored by its AUROC within groups on {prediction['questions']:,} "
+            "reporting questions, with bootstrap intervals."
+        )
+    return " ".join(sentences)

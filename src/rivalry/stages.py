@@ -1,0 +1,79 @@
+"""Long work in stages, which are stored when they finish and reused after that."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import load_file, save
+
+from rivalry import progress
+from rivalry.digests import digest_files
+from rivalry.storage import PARTIAL, atomically, exclusively, read_json, write_json
+
+_RECEIPT = "stage.json"
+
+
+@dataclass(frozen=True)
+class Stage:
+    values: dict[str, Any] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def skipped(reason: str) -> Stage:
+    return Stage({"skipped": reason})
+
+
+class Stages:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with exclusively(self.path / ".lock", self.path):
+            for draft in self.path.glob(f"stages/.*{PARTIAL}"):  # left by a run that was killed
+                shutil.rmtree(draft)
+            yield
+
+    def stage(self, name: str, compute: Callable[[], Stage]) -> Stage:
+        """The stored stage, computed first if need be. It is always read back, so a resumed run sees the same."""
+        path = self.path / "stages" / name
+        if path.exists() and not _is_whole(path):
+            progress.note(f"The stored stage {name} is damaged, and will be computed again.")
+            shutil.rmtree(path)
+        if not path.exists():
+            start = time.perf_counter()
+            stage = compute()
+            _write(path, stage, time.perf_counter() - start)
+        self.seconds[name] = read_json(path / _RECEIPT)["seconds"]
+        tables = {file.stem: pd.read_parquet(file) for file in sorted(path.glob("*.parquet"))}
+        return Stage(read_json(path / "values.json"), tables, load_file(path / "arrays.safetensors"))
+
+
+def _write(path: Path, stage: Stage, seconds: float) -> None:
+    with atomically(path) as draft:
+        write_json(draft / "values.json", stage.values)
+        for name, table in stage.tables.items():
+            table.to_parquet(draft / f"{name}.parquet", index=False)
+        arrays = {name: np.ascontiguousarray(array) for name, array in stage.arrays.items()}
+        (draft / "arrays.safetensors").write_bytes(save(arrays))
+        write_json(draft / _RECEIPT, {"digest": _content_digest(draft), "seconds": round(seconds, 2)})
+
+
+def _content_digest(path: Path) -> str:
+    files = (file for file in path.glob("[!.]*") if file.name != _RECEIPT)
+    return digest_files(files, whole=True)
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        return read_json(path / _RECEIPT)["digest"] == _content_digest(path)
+    except (OSError, ValueError, KeyError):
+        return False

@@ -1,0 +1,21 @@
+"""What the features of rival pairs mean, as far as the tokens that they promote can tell."""
+
+import numpy as np
+import pandas as pd
+
+from rivalry.engine.steering import promoted_tokens
+from rivalry.stages import Stage, skipped
+from rivalry.study.setup import Setup
+
+
+def label_features(setup: Setup, pair_tables: list[pd.DataFrame]) -> Stage:
+    if not pair_tables:
+        return skipped("there are no pairs")
+    parts = []
+    for layer, pairs in pd.concat(pair_tables).groupby("layer"):
+        features = np.unique(pairs[["feature_a", "feature_b"]])
+        tokens = promoted_tokens(setup.model, setup.dictionary(layer).decoder[features])
+        page = setup.saes.neuronpedia_page(layer)
+        links = [page and f"{page}/{feature}" for feature in features]
+        parts.append(pd.DataFrame({"layer": layer, "feature": features, "promotes": tokens, "neuronpedia": links}))
+    return Stage(tables={"features": pd.concat(parts, ignore_index=True)})
