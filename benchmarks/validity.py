@@ -10,7 +10,7 @@ from scipy.special import expit
 
 import rivalry
 from rivalry.stats.excess import common_features, compare_layers
-from rivalry.stats.groups import balanced_thirds, codes, pool_rare
+from rivalry.stats.groups import balanced_thirds, codes
 from rivalry.stats.published import mann_whitney_p, sample_pairs
 from rivalry.stats.ranking import predictability
 
@@ -66,7 +66,7 @@ def main():
     study = rivalry.load_study(parser.parse_args().run)
     layers = [study.features(layer) for layer in study.summary["settings"]["layers"]]
     real = layers[len(layers) // 2].toarray()
-    groups = codes(pool_rare(study.questions["group"].tolist()), len(real))
+    groups = codes(study.questions["group"], len(real))
     random = np.random.default_rng(0)
 
     print("| Null | Group's AUROC | Controlled | Published |")

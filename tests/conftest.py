@@ -1,9 +1,12 @@
 import json
+import os
+import shutil
 from pathlib import Path
 
 import hypothesis
 import pytest
 import tiny
+from playwright.sync_api import sync_playwright
 
 import rivalry
 from rivalry.questions.prompts import PAPER_PROMPT
@@ -49,7 +52,7 @@ def question_file(llama, tmp_path_factory):
 @pytest.fixture(scope="session")
 def small(llama, question_file):
     """The options of a study that takes seconds."""
-    sizes = {"condition_size": 30, "pairs": 6, "steered_questions": 8, "permutations": 99, "whole_answer_sample": 40}
+    sizes = {"condition_size": 30, "pairs": 6, "steered_questions": 10, "permutations": 99, "whole_answer_sample": 40}
     saes = {"sae_width": 96, "sae_k": 12, "sae_steps": 60, "corpus_size": 200, "layers": [1, 2]}
     return {"model": llama, "questions": question_file, "prompt": PAPER_PROMPT} | sizes | saes
 
@@ -57,3 +60,42 @@ def small(llama, question_file):
 @pytest.fixture(scope="session")
 def study(small, tmp_path_factory):
     return rivalry.run_study(**small, out=tmp_path_factory.mktemp("runs") / "study")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the page tests need Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """An offline tab. The test fails if the page logs an error, opens a dialog or asks for anything outside itself."""
+    faults = []
+    with browser.new_context(offline=True, viewport={"width": 1280, "height": 800}) as context:
+        page = context.new_page()
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: faults.append(dialog.message))
+        page.on("request", lambda request: request.url.startswith("http") and faults.append(request.url))
+        yield page
+    assert not faults
+
+
+def starts_early(question, answer, gold):
+    """A grader whose verdict the random model's states can predict."""
+    return answer[:1].lower() < "k"
+
+
+@pytest.fixture(scope="session")
+def fit_options(llama):
+    sae = {"sae_width": 96, "sae_k": 12, "sae_steps": 100}
+    return {"model": llama, "prompt": PAPER_PROMPT, "limit": 1500, "max_error": 0.2, "grader": starts_early} | sae
+
+
+@pytest.fixture(scope="session")
+def detector(fit_options, tmp_path_factory):
+    return rivalry.fit_detector(**fit_options, out=tmp_path_factory.mktemp("detectors") / "detector")

@@ -45,7 +45,7 @@ def test_reports_are_rebuilt_and_compared_without_a_model(study, tmp_path):
     code = "import sys; from rivalry.cli import main; main(['report', 'a']); main(['report', 'a', 'b']); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     assert study.verdicts[0]["claim"] in (first / "report.html").read_text()
-    assert "Relative depth" in (tmp_path / "comparison.html").read_text()
+    assert "Relative depth is" in (tmp_path / "comparison.html").read_text()
     assert main(["report", str(first), str(second), "--out", str(second / "report.html")]) == 2
 
 

@@ -109,7 +109,7 @@ def test_samples_depend_on_the_seed_and_the_question_alone(llama):
     model = Model(llama, PAPER_PROMPT)
     words = model.sample_first_words(QUESTIONS)
     assert model.sample_first_words(QUESTIONS[2:3]) == words[2:3]
-    assert model.sample_first_words(QUESTIONS, seed=1) != words
+    assert model.sample_first_words(QUESTIONS, seed=np.int64(1)) != words and words[0] != words[3]
     whole = model.respond(QUESTIONS, n=20, whole_answers=True)
     assert [response.first_words for response in whole] == words
     assert max(len(answer.split()) for answer in whole[0].sampled_answers) > 1

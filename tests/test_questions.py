@@ -49,6 +49,8 @@ def test_other_formats(tmp_path):
     records = [{"question": question, "answer": answer} for question, answer in ROWS]
     assert read(tmp_path / "q.json", json.dumps({"version": 1, "data": records}, indent=2)) == EXPECTED
     assert read(tmp_path / "q.jsonl", "\n\n".join(map(json.dumps, records)).replace('"1984"', "1984")) == EXPECTED
+    assert read(tmp_path / "q.json", pd.DataFrame(records).to_json()) == EXPECTED
+    assert read(tmp_path / "q.csv", pd.DataFrame(records).assign(kind="question").to_csv()) == EXPECTED
     pd.DataFrame(records).to_parquet(tmp_path / "q.parquet")
     assert read(tmp_path / "q.parquet") == EXPECTED
     book = openpyxl.Workbook()

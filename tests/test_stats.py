@@ -34,13 +34,14 @@ def test_planted_rivalry_is_found_with_its_sign():
     assert mirrored.gap < 0 and mirrored.p_value == pytest.approx(0.001)
 
 
-@pytest.mark.parametrize("null", ["firing rates", "template confound"])
+@pytest.mark.parametrize("null", ["firing rates", "unequal sizes", "template confound"])
 def test_the_level_holds(null):
     random, significant = np.random.default_rng(1), 0
     for trial in range(150):
         groups = random.integers(4, size=200)
-        if null == "firing rates":
-            uncertain, activations = UNCERTAIN, independent(random, np.where(UNCERTAIN, 0.4, 0.1)[:, None])
+        if null != "template confound":
+            uncertain = UNCERTAIN if null == "firing rates" else np.arange(200) < 40
+            activations = independent(random, np.where(uncertain, 0.4, 0.1)[:, None])
         else:
             uncertain = random.random(200) < np.array([0.9, 0.8, 0.2, 0.1])[groups]
             activations = independent(random, random.uniform(0, 0.8, (4, 30))[groups])
@@ -121,7 +122,7 @@ def test_controls_fire_as_often_and_are_no_rivals():
     rivals = pairs.disjoint(correlations.most_negative(500), 10)
     controls = pairs.matched_controls(rivals, correlations)
     features = [table[["feature_a", "feature_b"]].to_numpy() for table in (rivals, controls)]
-    assert [len(np.unique(both)) for both in features] == [20, 20]
+    assert [len(np.unique(both)) for both in features] == [20, 20] and len(np.unique(features)) == 40
     assert np.abs(correlations.rates[features[0]] - correlations.rates[features[1]]).max() < 0.03
     assert controls["correlation"].min() > -0.02 > rivals["correlation"].max()
 

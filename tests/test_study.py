@@ -79,6 +79,14 @@ def test_an_interrupted_study_with_a_damaged_stage_and_a_new_cache_ends_the_same
     assert_same(rivalry.run_study(**small, out=tmp_path / "run"), study)
 
 
+def test_a_run_does_not_resume_with_other_saes(small, copy, tmp_path, monkeypatch):
+    monkeypatch.setenv("RIVALRY_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("rivalry.sae.training._LEARNING_RATE", 1e-3)
+    shutil.rmtree(copy / "stages/steering")
+    with pytest.raises(RivalryError, match="no longer those"):
+        rivalry.run_study(**small, out=copy)
+
+
 def test_a_finished_study_loads_no_model(study, small, copy, monkeypatch):
     monkeypatch.setattr(inputs, "Model", None)
     assert_same(rivalry.run_study(**small, out=copy), study)

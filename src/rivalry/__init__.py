@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rivalry.detector.detector import Detector as Detector
+    from rivalry.detector.fitting import fit_detector as fit_detector
     from rivalry.engine.model import Model as Model
     from rivalry.errors import RivalryError as RivalryError
     from rivalry.measures import population_rivalry as population_rivalry
@@ -17,10 +19,12 @@ if TYPE_CHECKING:
 
 # Imported on first use: PyTorch and SAELens take seconds to load.
 _HOMES = {
+    "Detector": "detector.detector",
     "Model": "engine.model",
     "RivalryError": "errors",
     "Study": "results",
     "compare_rivalry": "stats.excess",
+    "fit_detector": "detector.fitting",
     "load_study": "results",
     "population_rivalry": "measures",
     "prompt_rivalry": "measures",

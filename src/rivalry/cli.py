@@ -1,9 +1,12 @@
 """The `rivalry` command: a thin edge over the Python interface. Heavy imports wait until a command runs."""
 
+import io
 import json
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +14,7 @@ from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 from rivalry.errors import RivalryError
-from rivalry.settings import ColumnOptions, SaeOptions, Settings, TrainingOptions, explain
+from rivalry.settings import ColumnOptions, FitOptions, SaeOptions, ServerOptions, Settings, TrainingOptions, explain
 
 app = App(
     name="rivalry",
@@ -34,6 +37,13 @@ def _given(options: Any) -> dict[str, Any]:
     return given
 
 
+def _columns(options: ColumnOptions | None) -> Any:
+    from rivalry.questions.table import Columns
+
+    options = options or ColumnOptions()
+    return Columns(options.question_column, options.answer_column, options.group_column)
+
+
 @app.command
 def study(*, options: Annotated[Settings | None, _FLAT] = None) -> None:
     """Run the three experiments, or resume them, and write a report."""
@@ -50,18 +60,22 @@ def report(run: Path, /, *others: Path, out: Path | None = None) -> None:
     """Rebuild a run's report, or compare runs on one page. Loads no model.
 
     Args:
-        run: A run folder.
+        run: A run folder, or a detector's.
         others: Run folders to compare it with.
         out: The comparison's file, by default comparison.html.
     """
+    from rivalry.detector.folder import CARD
     from rivalry.report.comparison import write_comparison
+    from rivalry.report.detector_page import write_detector_report
     from rivalry.report.page import write_report
     from rivalry.results import load_study
 
-    studies = [load_study(folder) for folder in (run, *others)]
     if out and not others:
         raise RivalryError("--out names a comparison's file. One run's report is written in its own folder.")
-    print(write_comparison(studies, out or Path("comparison.html")) if others else write_report(studies[0]))
+    if others:
+        print(write_comparison([load_study(folder) for folder in (run, *others)], out or Path("comparison.html")))
+    else:
+        print(write_detector_report(run) if (run / CARD).is_file() else write_report(load_study(run)))
 
 
 @app.command
@@ -79,10 +93,8 @@ def questions(
         as_json: Print every question, as one line of JSON each.
     """
     from rivalry.questions.sources import load_questions
-    from rivalry.questions.table import Columns
 
-    options = options or ColumnOptions()
-    found = load_questions(file, Columns(options.question_column, options.answer_column, options.group_column))
+    found = load_questions(file, _columns(options))
     print(found.describe(), file=sys.stderr if as_json else sys.stdout)
     for question in found.questions if as_json else found.questions[:10]:
         if as_json:
@@ -115,7 +127,112 @@ def check(*, options: Annotated[SaeOptions | None, _FLAT] = None) -> None:
     print(check_saes(SaeOptions.checked(_given(options))).round(3).to_string(index=False))
 
 
+@Parameter(name="*")
+@dataclass(frozen=True)
+class _Loading:
+    model: str | None = None
+    """Where the detector's model is now, if it has moved. Any other model is refused."""
+    device: str = "auto"
+    """cpu, cuda, cuda:1 or mps."""
+
+    def load(self, folder: Path) -> Any:
+        from rivalry.detector.folder import read_card
+
+        read_card(folder)  # a wrong folder is refused before the slow import
+        from rivalry.detector.detector import Detector
+
+        return Detector.load(folder, self.model, device=self.device)
+
+
+_AS_FITTED = _Loading()
+
+
+@app.command
+def fit(*, options: Annotated[FitOptions, _FLAT]) -> None:
+    """Fit a detector: a calibrated probability that the model's answer is right."""
+    from rivalry.detector.fitting import fit_detector
+    from rivalry.report.wording import detector_results
+
+    detector = fit_detector(**_given(options))
+    print("", *detector_results(detector.card).values(), f"\nDetector: {detector.folder}", sep="\n")
+
+
+@app.command
+def ask(
+    detector: Path,
+    question: str = "",
+    /,
+    *,
+    answer: str | None = None,
+    column: dict[str, str] | None = None,
+    as_json: Annotated[bool, Parameter(name="--json")] = False,
+    loading: _Loading = _AS_FITTED,
+) -> None:
+    """Answer a question, say whether to trust the answer, and show what competed with it.
+
+    Args:
+        detector: A folder made by `rivalry fit`.
+        question: The question.
+        answer: Judge this answer in place of the model's own.
+        column: Another column of the fitted prompt, as in --column.passage "text".
+        as_json: Print one line of JSON.
+    """
+    from rivalry.report.wording import describe_judgement
+
+    if not question.strip():
+        raise RivalryError("Give a detector folder and a question. `rivalry fit --out FOLDER` makes the folder.")
+    loaded = loading.load(detector)
+    judgement = loaded.ask([(column or {}) | {"question": question}], [answer])[0].as_dict()
+    print(json.dumps(judgement) if as_json else describe_judgement(judgement, loaded.card["predicts"]))
+
+
+@app.command
+def score(
+    detector: Path,
+    file: Path,
+    /,
+    *,
+    out: Path,
+    given_column: str | None = None,
+    options: Annotated[ColumnOptions | None, _FLAT] = None,
+    loading: _Loading = _AS_FITTED,
+) -> None:
+    """Answer and judge each question of a file. The same command resumes an unfinished run.
+
+    Args:
+        detector: A folder made by `rivalry fit`.
+        file: A question file of any length.
+        out: The JSON Lines file to write.
+        given_column: A column of answers to judge in place of the model's own.
+    """
+    loaded = loading.load(detector)
+    from rivalry.detector.scoring import score_file
+
+    counts = score_file(loaded, file, out, replace(_columns(options), given=given_column))
+    print(f"{counts['scored']:,} scored, {counts['answered'] / counts['scored']:.1%} of them answered: {out}")
+
+
+@app.command
+def serve(
+    detector: Path, /, *, options: Annotated[ServerOptions | None, _FLAT] = None, loading: _Loading = _AS_FITTED
+) -> None:
+    """Serve a detector over HTTP, with a scoring route and OpenAI's chat route.
+
+    Args:
+        detector: A folder made by `rivalry fit`.
+    """
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise RivalryError('The server needs the serve extra. In the checkout, run: pip install ".[serve]"')
+    settings = ServerOptions.checked({"api_key": os.environ.get("RIVALRY_API_KEY") or None} | _given(options))
+    loaded = loading.load(detector)
+    from rivalry.server.app import serve
+
+    serve(loaded, settings)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack an answer's letters
     try:
         app(arguments, print_error=False, exit_on_error=False)
     except BrokenPipeError:  # the reader, such as `head`, has all it wants

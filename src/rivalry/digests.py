@@ -18,7 +18,7 @@ def digest(*parts: object) -> str:
 
 def random_stream(seed: int, *purpose: object) -> np.random.Generator:
     """A generator of its own for each purpose, so that no result depends on what ran before it."""
-    return np.random.default_rng(int(digest(seed, *purpose), 16))
+    return np.random.default_rng(int(digest(int(seed), *purpose), 16))
 
 
 def digest_files(paths: Iterable[Path], whole: bool = False) -> str:

@@ -1,6 +1,8 @@
 """What every command starts from: the questions and the model. Quick checks come first, and weights last."""
 
 from collections.abc import Collection, Sequence
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from rivalry import progress
@@ -13,13 +15,26 @@ from rivalry.questions.sources import load_questions
 from rivalry.questions.table import Columns, Question
 from rivalry.settings import ModelOptions
 
+# These say where things are, or stand for other settings. What they lead to is compared instead.
+_NOT_COMPARED = {"out", "config", "preset", "quick", "device", "revision", "sae_ids"}
+_LIBRARIES = ("feature-rivalry", "torch", "transformers", "sae-lens", "numpy", "scipy", "scikit-learn")
+
+
+def library_versions() -> dict[str, str]:
+    return {library: version(library) for library in _LIBRARIES}
+
+
+def take_questions(options: dict[str, Any]) -> Any:
+    """Questions that were passed as Python objects. They are data, and leave the options."""
+    return None if isinstance(options.get("questions"), str | Path) else options.pop("questions", None)
+
 
 class Inputs:
     def __init__(
         self, options: ModelOptions, questions: Any = None, other_columns: Sequence[str] = (), **decoding: Any
     ) -> None:
-        self._prompt, self._decoding = options.prompt, decoding
-        others = [name for name in Prompt(options.prompt).columns if name != "question"] + list(other_columns)
+        self._options, self._decoding = options, decoding
+        others = [*Prompt(options.prompt).other_columns, *other_columns]
         columns = Columns(options.question_column, options.answer_column, options.group_column, others)
         self.checkpoint = find_checkpoint(options.model, options.revision, options.device, options.dtype)
         self.question_set = load_questions(options.questions if questions is None else questions, columns)
@@ -30,13 +45,23 @@ class Inputs:
         if self._model is None:
             checkpoint = self.checkpoint
             progress.note(f"Loading {checkpoint.name} on {checkpoint.device}, in {checkpoint.dtype}.")
-            self._model = Model(checkpoint, self._prompt, add_bos=add_bos, **self._decoding)
+            self._model = Model(checkpoint, self._options.prompt, add_bos=add_bos, **self._decoding)
             self._model.tokenize([question.fields for question in self.question_set.questions])
             if not self._model.uses_tree:
                 progress.note(
                     "A token tree would not be exact for this model, so it runs in plain batches, more slowly."
                 )
         return self._model
+
+    def identity(self) -> dict[str, Any]:
+        """What decides the results, in a form that ignores where files lie and the order of their rows."""
+        questions = self.question_set.questions
+        content = sorted(digest(q.fields, sorted(q.answers), sorted(q.canonical), q.group) for q in questions)
+        return self._options.model_dump(mode="json", exclude=_NOT_COMPARED) | {
+            "model": f"{self.checkpoint.revision[:16]} ({self.checkpoint.label})",
+            "dtype": self.checkpoint.dtype,
+            "questions": f"{len(content)} questions, {digest(content)}",
+        }
 
     def unseen_questions(self, corpus_keys: Collection[str], seed: int) -> list[Question]:
         """The questions outside an SAE's corpus, shuffled in a way that ignores the file's order."""

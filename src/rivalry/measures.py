@@ -15,11 +15,11 @@ MOST_ACTIVE = 50
 
 
 def as_matrix(values: Any, name: str) -> np.ndarray:
-    """A finite two-dimensional float array, from NumPy, PyTorch or nested lists."""
+    """A finite two-dimensional float array, from NumPy, PyTorch, SciPy or nested lists."""
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         values = values.float() if values.element_size() < 4 else values  # NumPy has no bfloat16
-    matrix = np.asarray(values)
+    matrix = values.toarray() if hasattr(values, "toarray") else np.asarray(values)
     if matrix.ndim != 2:
         raise RivalryError(f"{name} must have two dimensions, not the shape {matrix.shape}.")
     matrix = matrix.astype(np.result_type(matrix, np.float32), copy=False)

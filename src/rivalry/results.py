@@ -36,7 +36,7 @@ class Study:
 
     @property
     def title(self) -> str:
-        return f"{self.summary['model']['name']} on {self.summary['questions']['name']}"
+        return f"{Path(self.summary['model']['name']).name} on {self.summary['questions']['name']}"
 
     @property
     def charts(self) -> dict[str, Any]:
@@ -50,7 +50,7 @@ class Study:
         widths = self.tables["health"].set_index("layer")["width"]
         if layer not in widths:
             raise RivalryError(f"The study has no layer {layer}. It has {', '.join(map(str, widths.index))}.")
-        with _reading(self.folder):
+        with reading(self.folder):
             arrays = load_file(self.folder / FEATURES / f"layer_{layer}.safetensors")
         return from_arrays(arrays, widths[layer])
 
@@ -70,7 +70,7 @@ def load_study(folder: str | Path) -> Study:
             raise RivalryError(f"The study in {folder} has not finished. Run its command again to resume it.")
         raise RivalryError(f"{folder} is not a run folder: it has no {SUMMARY}.")
     summary = read_manifest(folder / SUMMARY)
-    with _reading(folder):
+    with reading(folder):
         tables = {name: pd.read_parquet(folder / TABLES / f"{name}.parquet") for name in summary["tables"]}
         return Study(folder, summary, pd.read_parquet(folder / QUESTIONS), tables)
 
@@ -84,10 +84,10 @@ def from_arrays(arrays: dict[str, np.ndarray], width: int) -> sparse.csr_array:
 
 
 @contextmanager
-def _reading(folder: Path) -> Iterator[None]:
+def reading(folder: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, SafetensorError) as error:
         raise RivalryError(
-            f"A file in {folder} is damaged ({first_line(error)}). Run the study's command again to rebuild it."
+            f"A file in {folder} is damaged ({first_line(error)}). Run the command that made it again."
         ) from error

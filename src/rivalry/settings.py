@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -14,6 +15,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    model_validator,
 )
 
 from rivalry.errors import RivalryError, first_line
@@ -29,7 +31,11 @@ def _split_commas(value: Any) -> Any:
 
 def explain(error: ValidationError) -> str:
     problem = error.errors()[0]
+    if not problem["loc"]:
+        return f"{problem['ctx']['error']}."
     name = problem["loc"][0]
+    if problem["type"] == "missing":
+        return f"{name} must be given."
     if problem["type"] == "extra_forbidden":
         return f"There is no setting called {name}."
     return f"{name} can't be {problem['input']!r}: {problem['msg']}."
@@ -38,6 +44,7 @@ def explain(error: ValidationError) -> str:
 _Name = Annotated[
     str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value), Field(min_length=1)
 ]
+_Path = Annotated[Path, AfterValidator(Path.expanduser)]
 _Layers = Annotated[tuple[NonNegativeInt, ...], BeforeValidator(_split_commas), Field(min_length=1)]
 
 
@@ -80,32 +87,68 @@ class ModelOptions(ColumnOptions):
     """By default the checkpoint's own where the device is fast at it, and otherwise float32."""
 
 
-class TrainingOptions(ModelOptions):
+class ShapeOptions(ModelOptions):
     sae_width: PositiveInt = 2048
     """Features in an SAE that is trained here."""
     sae_k: Annotated[int, Field(ge=2)] = 32
     """Features that it keeps active on a token."""
     sae_steps: PositiveInt = 600
     """Its training steps, of 256 tokens each."""
+
+    @model_validator(mode="after")
+    def _k_fits(self) -> Self:
+        if self.sae_k > self.sae_width:
+            raise ValueError(f"sae_k ({self.sae_k}) can't exceed sae_width ({self.sae_width})")
+        return self
+
+
+class TrainingOptions(ShapeOptions):
     corpus_size: PositiveInt = 1500
-    """Questions, or passages of a text, to train it on."""
+    """Questions, or passages of a text, to train SAEs on."""
 
 
-class SaeOptions(ModelOptions):
+class SourceOptions(ModelOptions):
     sae: _Name | None = None
-    """A SAELens release, or a folder of SAEs. With none, SAEs are trained for the model and cached."""
+    """A SAELens release, or a folder of SAEs. With none, SAEs are trained for the model."""
     sae_ids: Annotated[tuple[str, ...], BeforeValidator(_split_commas)] = ()
     """Which SAEs of the release or folder, where it has several for a layer."""
-    gate: Literal["own", "relu"] = "own"
-    """The SAE's own activation function, or the plain ReLU that the paper puts in its place."""
     limit: PositiveInt | None = None
     """Measure this many questions and draw no more."""
     seed: int = 0
     """Fixes every random choice."""
 
 
+class SaeOptions(SourceOptions):
+    gate: Literal["own", "relu"] = "own"
+    """The SAE's own activation function, or the plain ReLU that the paper puts in its place."""
+
+
+class FitOptions(SourceOptions, ShapeOptions):
+    out: _Path
+    """The detector folder."""
+    max_error: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Abstain so that at most this share of the answers given are wrong. By default, abstain below even odds."""
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.9
+    """The confidence with which that is promised."""
+    answer_tokens: PositiveInt = 16
+    """The longest answer."""
+
+
+class ServerOptions(_Options):
+    host: _Name = "127.0.0.1"
+    """The address to listen on. Any but loopback needs an API key."""
+    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    """The port to listen on."""
+    api_key: _Name | None = None
+    """The bearer token that clients must send. RIVALRY_API_KEY also sets it, and keeps it out of the process list."""
+    max_queue: PositiveInt = 256
+    """Questions that may wait. Further requests get status 503."""
+    max_request_bytes: PositiveInt = 200_000
+    """A larger request gets status 413."""
+
+
 class Settings(SaeOptions, TrainingOptions):
-    out: Path | None = None
+    out: _Path | None = None
     """The run folder. By default each study gets its own under runs/."""
     preset: Literal["paper"] | None = None
     """The paper's model, SAEs, questions, prompt and sampling. Other options override it."""
@@ -173,7 +216,7 @@ QUICK: dict[str, Any] = {
 def resolve(options: dict[str, Any]) -> Settings:
     """Lay the preset, --quick, the TOML file and the options given directly over one another, in that order."""
     given = {name: value for name, value in options.items() if value is not None}
-    chosen = (_read_toml(Path(given["config"])) if "config" in given else {}) | given
+    chosen = (_read_toml(Path(given["config"]).expanduser()) if "config" in given else {}) | given
     asked = Settings.checked(chosen)
     base = (PAPER if asked.preset else {}) | (QUICK if asked.quick else {})
     if asked.sae not in (None, PAPER["sae"]):

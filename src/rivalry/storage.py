@@ -45,6 +45,12 @@ def exclusively(lock: Path, guarded: Path) -> Iterator[None]:
         yield
 
 
+def check_writable(folder: Path) -> None:
+    nearest = next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise RivalryError(f"Can't write to {folder}: {nearest} is not a folder that you may write in.")
+
+
 def holds_files(folder: Path) -> bool:
     """Whether anything is there besides a lock, a draft or Finder's notes."""
     ignored = (".lock", ".DS_Store")

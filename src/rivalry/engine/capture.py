@@ -8,18 +8,21 @@ from torch import Tensor
 
 from rivalry.engine.decoding import Walker
 from rivalry.engine.model import Model
+from rivalry.engine.texts import Reader
 from rivalry.errors import RivalryError
 from rivalry.progress import Advance, silent
 from rivalry.questions.prompts import Questions
 
 _PASSAGE_TOKENS = 128
+_ANSWER_TOKENS = 10
 
 
 def answer_states(
     model: Model, questions: Questions, layers: Sequence[int], advance: Advance = silent
 ) -> tuple[Tensor, Tensor]:
     """[tokens, layers, width] over the prompts and their greedy answers, and which tokens end a prompt."""
-    return _all_states(model, model.tokenize(questions), layers, model.reader.line_ended, advance)
+    reader = Reader(model.tokenizer, _ANSWER_TOKENS)  # fixed, so that no other setting changes a cached SAE
+    return _all_states(model, model.tokenize(questions), layers, reader.line_ended, advance)
 
 
 def text_states(model: Model, passages: Sequence[list[int]], layers: Sequence[int], advance: Advance) -> Tensor:
@@ -45,7 +48,7 @@ def _all_states(
     advance: Advance,
 ) -> tuple[Tensor, Tensor]:
     states, is_end = [], []
-    for runner, prompts in model.trees(texts, model.reader.max_tokens, layers):
+    for runner, prompts in model.trees(texts, _ANSWER_TOKENS, layers):
         ends = [runner.tree.insert(tokens) for tokens in prompts.values()]
         model.walk(runner, [Walker(end, finished) for end in ends])
         nodes = np.flatnonzero(runner.tree.depths)

@@ -26,6 +26,11 @@ class Checkpoint:
     dtype: str
 
     @property
+    def label(self) -> str:
+        """The name without a local folder's path, which a shared page should not show."""
+        return Path(self.name).name if Path(self.name).is_absolute() else self.name
+
+    @property
     def depth(self) -> int:
         return self.config.get_text_config().num_hidden_layers
 
@@ -45,7 +50,7 @@ def find_checkpoint(
     if folder.is_dir():
         if not (folder / "config.json").is_file():
             raise RivalryError(f"{folder} has no config.json: give a folder written by save_pretrained().")
-        name = str(folder)
+        name = str(folder.resolve())
         revision = digest_files(path for path in folder.iterdir() if path.suffix in _MODEL_FILES)
     else:
         name = str(model)

@@ -27,6 +27,7 @@ from rivalry.progress import Advance, silent
 from rivalry.questions.prompts import DEFAULT_PROMPT, Prompt, Questions
 
 T = TypeVar("T")
+_Streams = dict[tuple[int, ...], np.random.Generator]
 _MOST_CHARACTERS_A_TOKEN = 100
 
 
@@ -71,8 +72,11 @@ class Model:
     def sample_first_words(self, questions: Questions, n: int = 20, seed: int = 0) -> list[list[str]]:
         """`n` first words for each question, lower-cased, sampled at temperature 1."""
         words: dict[int, list[str]] = {}
+        streams: _Streams = {}
         for runner, prompts in self.trees(self.tokenize(questions), n * WORD_TOKENS):
-            samplers = [self._samplers(runner, tokens, n, seed, self.reader.word_ended) for tokens in prompts.values()]
+            samplers = [
+                self._samplers(runner, tokens, n, seed, streams, self.reader.word_ended) for tokens in prompts.values()
+            ]
             self.walk(runner, [walker for group in samplers for walker in group])
             words.update(zip(prompts, (list(map(self.reader.first_word, group)) for group in samplers), strict=True))
         return in_order(words)
@@ -91,10 +95,11 @@ class Model:
         finished = reader.word_and_line_ended if whole_answers else reader.word_ended
         new_tokens = reader.max_tokens + n * (reader.max_tokens if whole_answers else WORD_TOKENS)
         responses: dict[int, Response] = {}
+        streams: _Streams = {}
         for runner, prompts in self.trees(self.tokenize(questions), new_tokens, layers):
             ends = [runner.tree.insert(tokens) for tokens in prompts.values()]
             greedy = [Walker(end, reader.at_limit) for end in ends]
-            samplers = [self._samplers(runner, tokens, n, seed, finished) for tokens in prompts.values()]
+            samplers = [self._samplers(runner, tokens, n, seed, streams, finished) for tokens in prompts.values()]
             self.walk(runner, greedy + [walker for group in samplers for walker in group])
             states = runner.states(ends).float().cpu().numpy() if layers else np.empty((len(ends), 0, 0))
             for row, (index, tokens) in enumerate(prompts.items()):
@@ -161,18 +166,28 @@ class Model:
         homes = (load - 1) * count // load[-1]
         for home in np.unique(homes):
             members = {index: prompts[index] for index in order[homes == home].tolist()}
-            reach = max(map(len, members.values())) + self._longest_walk
-            packed = self.uses_tree and reach <= self.network.full_attention_length
-            yield (PackedRunner if packed else PlainRunner)(self.network, layers, steered), members
+            yield self.runner(max(map(len, members.values())) + self._longest_walk, layers, steered), members
+
+    def runner(self, longest: int, layers: Sequence[int] = (), steered: int | None = None) -> Runner:
+        """A tree where that is exact for texts of up to `longest` tokens, and plain batches where it is not."""
+        packed = self.uses_tree and longest <= self.network.full_attention_length
+        return (PackedRunner if packed else PlainRunner)(self.network, layers, steered)
 
     def walk(self, runner: Runner, walkers: Sequence[Walker], watch: Watch | None = None) -> None:
         walk(runner, walkers, self._end_tokens, self.top_k, watch)
 
     def _samplers(
-        self, runner: Runner, prompt: list[int], n: int, seed: int, finished: Callable[[Walker], bool]
+        self,
+        runner: Runner,
+        prompt: list[int],
+        n: int,
+        seed: int,
+        streams: _Streams,
+        finished: Callable[[Walker], bool],
     ) -> list[Walker]:
-        # Draws depend on the seed and the prompt alone, not on which other questions are asked.
-        draws = random_stream(seed, prompt).random((self._longest_walk, n))
+        # Draws ignore which other questions are asked. One that is asked again gets new ones.
+        stream = streams.setdefault(tuple(prompt), random_stream(seed, prompt))
+        draws = stream.random((self._longest_walk, n))
         end = runner.tree.insert(prompt)
         return [Walker(end, finished, own) for own in draws.T]
 

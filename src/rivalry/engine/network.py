@@ -22,7 +22,7 @@ Edit = Callable[[Tensor], Tensor]
 def load(checkpoint: Checkpoint) -> tuple["Network", Any]:
     """The network and its tokenizer."""
     source: dict[str, Any] = {"trust_remote_code": False}
-    if not Path(checkpoint.name).is_dir():
+    if not Path(checkpoint.name).is_absolute():
         source["revision"] = checkpoint.revision
     # Only eager attention honours Gemma-2's cap on attention scores.
     capped = getattr(checkpoint.config.get_text_config(), "attn_logit_softcapping", None)

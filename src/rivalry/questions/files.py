@@ -55,7 +55,7 @@ def check_size(path: Path) -> None:
 def read_text(path: Path) -> str:
     check_size(path)
     with open_text(path) as file:
-        return file.read()
+        return re.sub(r"\r\n?", "\n", file.read())
 
 
 def read_rows(path: Path, is_question: IsQuestionColumn) -> Iterator[Row]:
@@ -66,6 +66,8 @@ def read_rows(path: Path, is_question: IsQuestionColumn) -> Iterator[Row]:
         raise RivalryError(f"Can't tell the format of {path}: its name must end in {', '.join(_READERS)}.")
     try:
         yield from reader(path, is_question)
+    except json.JSONDecodeError as error:
+        raise RivalryError(f"Can't read {path}: line {error.lineno} is not valid JSON ({error.msg}).") from error
     except RecursionError as error:
         raise RivalryError(f"Can't read {path}: it is nested too deeply.") from error
     except (ValueError, csv.Error, CalamineError, pyarrow.ArrowException) as error:
@@ -124,9 +126,14 @@ def _workbook(path: Path, is_question: IsQuestionColumn) -> Iterator[Row]:
 
 
 def _find_header(grid: Sequence[Sequence[Any]], is_question: IsQuestionColumn) -> int | None:
-    """The fullest of the first rows that name a question column: a title may be the one word "Questions"."""
-    rows = [n for n, row in enumerate(grid[:_TITLE_ROWS]) if any(is_question(str(cell)) for cell in row)]
-    return max(rows, key=lambda n: sum(map(_filled, grid[n])), default=None)
+    """The first row that names a question column, past any title that is the one word "Questions"."""
+    filled = [n for n, row in enumerate(grid[:_TITLE_ROWS]) if any(map(_filled, row))]
+    named = [n for n in filled if any(is_question(str(cell)) for cell in grid[n])]
+    if len(named) > 1 and sum(map(_filled, grid[named[0]])) == 1:
+        between = [n for n in filled if named[0] < n < named[1]]
+        if not between or sum(map(_filled, grid[named[1]])) > max(sum(map(_filled, grid[n])) for n in between):
+            return named[1]
+    return named[0] if named else None
 
 
 def _grid(grid: Iterable[Sequence[Any]], is_question: IsQuestionColumn) -> Iterator[Row]:
@@ -147,7 +154,7 @@ def _grid(grid: Iterable[Sequence[Any]], is_question: IsQuestionColumn) -> Itera
 
 
 def _filled(cell: Any) -> bool:
-    return bool(str(cell).strip())
+    return bool(str(cell).strip(" `").strip())  # a table copied from a chat ends in a code fence
 
 
 def _json(path: Path, is_question: IsQuestionColumn) -> Iterator[Row]:
@@ -174,7 +181,11 @@ def _json_lines(path: Path, is_question: IsQuestionColumn) -> Iterator[Row]:
 
 
 def _unwrap(value: Any, is_question: IsQuestionColumn) -> list[Any]:
-    """The items of a list, of an object that wraps one list, or of an object that is itself a question."""
+    """The items of a list, of an object that wraps one list or holds pandas' columns, or of a single question."""
+    if isinstance(value, dict) and all(isinstance(column, dict) for column in value.values()):
+        rows = next((column for name, column in value.items() if is_question(name)), None)
+        if rows is not None and all(column.keys() == rows.keys() for column in value.values()):
+            return [{name: column[row] for name, column in value.items()} for row in rows]
     if isinstance(value, dict) and not any(is_question(k) and isinstance(v, str) for k, v in value.items()):
         lists = [key for key, item in value.items() if isinstance(item, list)]
         if len(lists) > 1:

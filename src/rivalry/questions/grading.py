@@ -40,6 +40,10 @@ def grade(question: str, answer: str, gold: Sequence[str]) -> bool | None:
     return False
 
 
+def grader_name(grader: Grader | None) -> str | None:
+    return getattr(grader, "__qualname__", type(grader).__qualname__) if grader else None
+
+
 def grade_by_substring(continuation: str, gold: Sequence[str]) -> bool | None:
     """The paper's rule: a gold answer anywhere in the generated text."""
     return any(answer.lower() in continuation.lower() for answer in gold) if gold else None

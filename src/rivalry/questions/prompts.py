@@ -26,6 +26,7 @@ class Prompt:
             raise RivalryError(f"The prompt has a stray brace ({error}). Write a literal one twice.") from error
         self.template = template
         self.columns = list(dict.fromkeys(name for _, name in self._parts if name is not None))
+        self.other_columns = [name for name in self.columns if name != "question"]
         if "question" not in self.columns:
             raise RivalryError("The prompt must contain {question}.")
 

@@ -119,6 +119,8 @@ class Layout:
             one_line(row.cells.get(names[0])) if names else ""
             for names in (self.roles["question"], self.roles["group"], self._subject)
         )
+        if isinstance(row.cells.get(self.roles["question"][0]), dict | list):
+            raise RivalryError(f"{self._name}, {row.place}: the question is a list or an object, not text.")
         if not text:
             raise RivalryError(f"{self._name}, {row.place}: the question is empty.")
         try:

@@ -12,6 +12,7 @@ import pandas as pd
 PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000"]
 GREY = "#6B7280"
 _SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-left"]
+UNIT = alt.Scale(domain=[0, 1])
 WIDTH, HEIGHT = 420, 250
 
 
@@ -69,6 +70,19 @@ def reference(**position: float) -> alt.Chart:
 def diagonal() -> alt.Chart:
     corners = pd.DataFrame({"x": [0, 1], "y": [0, 1]})
     return alt.Chart(corners).mark_line(color=GREY, strokeDash=[4, 3], strokeWidth=1).encode(x="x:Q", y="y:Q")
+
+
+def roc_lines(signals: Sequence[str]) -> alt.Chart:
+    return (
+        alt.Chart()
+        .mark_line(tooltip=True)
+        .encode(
+            alt.X("false_positive_rate:Q", title="False positive rate", scale=UNIT),
+            alt.Y("true_positive_rate:Q", title="True positive rate", scale=UNIT),
+            colour("signal", signals),
+            order="true_positive_rate:Q",
+        )
+    )
 
 
 def layer_axis() -> alt.X:

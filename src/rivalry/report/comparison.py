@@ -26,7 +26,7 @@ def write_comparison(studies: Sequence[Study], path: Path) -> Path:
 
 
 def label_runs(studies: Sequence[Study]) -> dict[str, Study]:
-    titles = [study.title.partition("/")[2] or study.title for study in studies]
+    titles = [study.title for study in studies]
     return {
         title if titles.count(title) == 1 else f"{number}. {title} ({study.folder.resolve().name})": study
         for number, (title, study) in enumerate(zip(titles, studies, strict=True), 1)

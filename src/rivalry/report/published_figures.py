@@ -4,11 +4,22 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from rivalry.report.charts import PALETTE, Figure, colour, diagonal, figure, layer_axis, points, reference, series
+from rivalry.report.charts import (
+    PALETTE,
+    UNIT,
+    Figure,
+    colour,
+    diagonal,
+    figure,
+    layer_axis,
+    points,
+    reference,
+    roc_lines,
+    series,
+)
 from rivalry.results import Study
 
 _CONDITIONS = ["ambiguous", "unambiguous"]
-_UNIT = alt.Scale(domain=[0, 1])
 
 
 def entropy_histogram(study: Study) -> Figure:
@@ -95,21 +106,11 @@ def roc(study: Study) -> Figure | None:
         signal: f"{signal} ({value:.3f})" for signal, value in study.summary["published"]["prediction"]["auroc"].items()
     }
     data = table.assign(signal=table["signal"].map(names))
-    lines = (
-        alt.Chart()
-        .mark_line(tooltip=True)
-        .encode(
-            alt.X("false_positive_rate:Q", title="False positive rate", scale=_UNIT),
-            alt.Y("true_positive_rate:Q", title="True positive rate", scale=_UNIT),
-            colour("signal", list(names.values())),
-            order="true_positive_rate:Q",
-        )
-    )
     caption = (
         "Predicting a right answer, with each AUROC in brackets. The paper negates its score, "
         "so a rivalry curve above the diagonal means that more rivalry goes with right answers."
     )
-    return figure("ROC curves", caption, data, diagonal(), lines)
+    return figure("ROC curves", caption, data, diagonal(), roc_lines(list(names.values())))
 
 
 def calibration(study: Study) -> Figure | None:
@@ -117,8 +118,8 @@ def calibration(study: Study) -> Figure | None:
         return None
     signals = data["signal"].unique().tolist()
     axes = (
-        alt.X("score:Q", title="Score, scaled from 0 to 1", scale=_UNIT),
-        alt.Y("accuracy:Q", title="Accuracy", scale=_UNIT),
+        alt.X("score:Q", title="Score, scaled from 0 to 1", scale=UNIT),
+        alt.Y("accuracy:Q", title="Accuracy", scale=UNIT),
     )
     lines = alt.Chart().mark_line().encode(*axes, colour("signal", signals))
     caption = "Accuracy in bins of equal size. A useful signal rises from left to right."

@@ -27,7 +27,7 @@ def train_saes(options: TrainingOptions, corpus: Path | None, out: Path | None) 
     else:
         raise RivalryError(f"The corpus {corpus} is empty.")
     training = Training(options, inputs.checkpoint, material)
-    folder = out or training.cache_folder
+    folder = out.expanduser() if out else training.cache_folder
     training.complete(folder, inputs.model)
     return folder, _health(inputs, SaeSource(folder, inputs.checkpoint, training.layers), SaeOptions())
 

@@ -18,7 +18,7 @@ from rivalry.questions.table import Question
 from rivalry.sae.sources import MANIFEST
 from rivalry.sae.training import train_topk
 from rivalry.settings import TrainingOptions
-from rivalry.storage import FORMAT, atomically, cache_root, read_manifest, write_json
+from rivalry.storage import FORMAT, atomically, cache_root, check_writable, read_manifest, write_json
 
 RESERVED_SHARE = 0.25
 _DEFAULT_LAYERS = 6
@@ -47,8 +47,6 @@ class Training:
     """One recipe: a model, a corpus and an SAE shape. Its folder has a subfolder for each layer."""
 
     def __init__(self, options: TrainingOptions, checkpoint: Checkpoint, corpus: Corpus) -> None:
-        if options.sae_k > options.sae_width:
-            raise RivalryError(f"sae_k ({options.sae_k}) can't exceed sae_width ({options.sae_width}).")
         self._options, self._checkpoint, self._corpus = options, checkpoint, corpus
         self.layers = sorted(set(options.layers or spread_layers(checkpoint.depth)))
         for layer in self.layers:
@@ -74,6 +72,7 @@ class Training:
         missing = [layer for layer in self.layers if not (folder / f"layer_{layer}").exists()]
         if not missing:
             return
+        check_writable(folder)
         states, is_prompt_end = self._capture(get_model(), missing)
         options, checkpoint = self._options, self._checkpoint
         keys = sorted({question.key for question in self._corpus.questions})
@@ -88,7 +87,7 @@ class Training:
                     checkpoint.device,
                     advance,
                 )
-                sae.cfg.metadata.model_name = checkpoint.name
+                sae.cfg.metadata.model_name = checkpoint.label
                 sae.cfg.metadata.hook_name = f"blocks.{layer}.hook_resid_post"
                 sae.cfg.metadata.prepend_bos = False
                 if not (folder / f"layer_{layer}").exists():  # another study may have got there first

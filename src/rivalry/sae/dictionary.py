@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -54,7 +55,7 @@ class Dictionary:
             raise RivalryError(f"The SAE {name} needs whole sequences, and a study reads one token of each prompt.")
         if gate == "relu" and not hasattr(sae, "b_enc"):
             raise RivalryError(f"The SAE {name} has no plain encoder for a ReLU gate. Use --gate own.")
-        self.name = name
+        self.name, self._layer = name, layer
         self.needs_bos = bool(config.metadata.prepend_bos)
         self._sae = sae.to(device=checkpoint.device, dtype=torch.float32)
         self._gate = gate
@@ -67,6 +68,12 @@ class Dictionary:
         if getattr(self._sae.cfg, "rescale_acts_by_decoder_norm", False):
             rows = torch.nn.functional.normalize(rows)
         return rows.cpu().numpy()
+
+    def save(self, folder: Path) -> None:
+        """In SAELens's format, whatever format it came in."""
+        metadata = self._sae.cfg.metadata
+        metadata.hook_name = metadata.hook_name or f"blocks.{self._layer}.hook_resid_post"
+        getattr(self._sae, "save_inference_model", self._sae.save_model)(folder / f"layer_{self._layer}")
 
     @torch.inference_mode()
     def encode(self, states: np.ndarray) -> tuple[sparse.csr_array, Health]:

@@ -20,7 +20,7 @@ from rivalry.digests import random_stream
 from rivalry.errors import RivalryError
 from rivalry.measures import PERCENTILE, as_matrix
 from rivalry.progress import Advance, silent
-from rivalry.stats.groups import centre_within, codes
+from rivalry.stats.groups import centre_within, codes, evenly_split
 
 LEVEL = 0.05
 POWER = 0.8
@@ -31,7 +31,6 @@ MOST_FEATURES = 500
 @dataclass(frozen=True)
 class Comparison:
     gap: float
-    """Less its mean under permutation, which is near zero where each group is split evenly."""
     p_value: float
     """Two-sided. This and the interval are corrected over the layers that were tested together."""
     low: float
@@ -55,16 +54,23 @@ def common_features(activations: Any) -> np.ndarray:
 def compare_rivalry(
     activations: Any, uncertain: Any, groups: Any = None, permutations: int = 999, seed: int = 0
 ) -> Comparison:
-    """Whether the `uncertain` rows of activations [prompts, features] have more rivalry than the others."""
-    matrix = common_features(as_matrix(activations, "activations"))
+    """Whether the `uncertain` rows of activations [prompts, features] have more rivalry than the others.
+
+    Each group gives both conditions equally many rows, and its spare ones are left out at random:
+    a percentile of correlations depends on how many rows it has, and on which groups they are from.
+    """
+    matrix = as_matrix(activations, "activations")
     labels = np.array(uncertain.tolist() if hasattr(uncertain, "tolist") else uncertain)
-    if labels.shape != (len(matrix),) or not np.isin(labels, (0, 1)).all():
+    if labels.shape != (len(matrix),) or not len(labels) or not np.isin(labels, (0, 1)).all():
         raise RivalryError(f"uncertain must be {len(matrix)} true or false values, one for each prompt.")
-    if min(labels.sum(), len(labels) - labels.sum()) < 3:
-        raise RivalryError("Each condition needs at least 3 prompts.")
-    if matrix.shape[1] < 2:
+    labels, groups = labels.astype(bool), codes(groups, len(matrix))
+    rows = evenly_split(labels, groups, random_stream(seed, "even split"))
+    if len(rows) < 6:
+        raise RivalryError("Each condition needs at least 3 prompts from groups that hold both conditions.")
+    features = common_features(matrix[rows])
+    if features.shape[1] < 2:
         raise RivalryError("Fewer than two features fire on 5% of the prompts, so there are no pairs.")
-    return compare_layers([matrix], labels.astype(bool), codes(groups, len(matrix)), permutations, seed)[0]
+    return compare_layers([features], labels[rows], groups[rows], permutations, seed)[0]
 
 
 def compare_layers(
@@ -75,6 +81,7 @@ def compare_layers(
     seed: int,
     advance: Advance = silent,
 ) -> list[Comparison]:
+    """The test is valid where each group is split evenly between the conditions."""
     random = random_stream(seed, "excess")
     # Rows are laid out by group, uncertain ones first. A permutation refills these places with other rows.
     observed = np.lexsort((random.random(len(groups)), ~uncertain, groups))
@@ -92,7 +99,6 @@ def compare_layers(
         advance(1)
 
     gaps = excesses[:, 1] - excesses[:, 0]
-    gaps -= gaps.mean(axis=1, keepdims=True)
     # The observed gap is standardised as one of its permutations, which keeps the test exact.
     sizes = np.abs(gaps) / np.maximum(gaps.std(axis=1, keepdims=True), 1e-12)
     largest = sizes.max(axis=0)

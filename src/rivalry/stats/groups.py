@@ -1,15 +1,11 @@
 """Groups of questions, and conditions that are balanced within them."""
 
-from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from rivalry.errors import RivalryError
 
-RARE_BELOW = 20
-POOLED = "(rare groups)"
 _STRATUM = 30
 
 
@@ -23,9 +19,18 @@ def codes(groups: Any, count: int) -> np.ndarray:
     return np.unique([str(label) for label in labels], return_inverse=True)[1]
 
 
-def pool_rare(groups: Sequence[str]) -> list[str]:
-    sizes = Counter(groups)
-    return [group if sizes[group] >= RARE_BELOW else POOLED for group in groups]
+def pool_rare(groups: np.ndarray, fewest: int) -> np.ndarray:
+    """The same codes, but with one for all the groups of under `fewest` rows."""
+    return np.unique(np.where(np.bincount(groups)[groups] >= fewest, groups, -1), return_inverse=True)[1]
+
+
+def evenly_split(labels: np.ndarray, groups: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The most rows that give each group as many true labels as false ones."""
+    kept = []
+    for group in np.unique(groups):
+        sides = [random.permutation(np.flatnonzero((groups == group) & (labels == side))) for side in (True, False)]
+        kept += [rows[: min(map(len, sides))] for rows in sides]
+    return np.sort(np.concatenate(kept))
 
 
 def centre_within(matrix: np.ndarray, groups: np.ndarray) -> np.ndarray:

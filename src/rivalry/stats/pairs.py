@@ -114,9 +114,10 @@ def matched_controls(pairs: pd.DataFrame, correlations: Correlations) -> pd.Data
     """For each pair, the non-rival pair whose features fire most nearly as often. One with no match has no row."""
     log_rates = np.log(np.maximum(correlations.rates, 1e-12))
     free = correlations.live.copy()
+    free[pairs[["feature_a", "feature_b"]].to_numpy()] = False
     controls = {}
     for row, pair in enumerate(zip(pairs["feature_a"], pairs["feature_b"], strict=True)):
-        candidates = np.setdiff1d(np.flatnonzero(free), pair)
+        candidates = np.flatnonzero(free)
         gaps = [np.abs(log_rates - log_rates[feature]) for feature in pair]
         first, second = (candidates[np.argsort(gap[candidates], kind="stable")[:_NEAREST]] for gap in gaps)
         values = correlations.between(first, second)

@@ -1,6 +1,7 @@
 """How well a score ranks and calibrates."""
 
 import numpy as np
+import pandas as pd
 
 _FOLDS = 10
 _BINS = 10
@@ -25,6 +26,17 @@ def auroc(
         pairs += counts[:, true].sum(axis=1) * below[:, -1]
     result = np.divide(wins, pairs, out=np.full(len(counts), np.nan), where=pairs > 0)
     return result[0] if weights is None else result
+
+
+def roc_table(signals: dict[str, np.ndarray], labels: np.ndarray) -> pd.DataFrame:
+    from sklearn.metrics import roc_curve
+
+    curves = {name: roc_curve(labels, scores) for name, scores in signals.items()}
+    parts = [
+        pd.DataFrame({"signal": name, "false_positive_rate": false, "true_positive_rate": true})
+        for name, (false, true, _) in curves.items()
+    ]
+    return pd.concat(parts, ignore_index=True)
 
 
 def group_means(groups: np.ndarray, values: np.ndarray, fitted_on: np.ndarray) -> np.ndarray:

@@ -11,7 +11,15 @@ from safetensors.numpy import save
 from rivalry.errors import RivalryError
 from rivalry.results import FEATURES, MANIFEST, QUESTIONS, SUMMARY, TABLES, to_arrays
 from rivalry.stages import Stages
-from rivalry.storage import FORMAT, holds_files, name_differences, read_manifest, write_bytes, write_json
+from rivalry.storage import (
+    FORMAT,
+    check_writable,
+    holds_files,
+    name_differences,
+    read_manifest,
+    write_bytes,
+    write_json,
+)
 
 
 class RunFolder(Stages):
@@ -20,6 +28,7 @@ class RunFolder(Stages):
         super().__init__(path)
         self._identity = identity
         self._check_owner()
+        check_writable(path)
 
     @contextmanager
     def claimed(self, record: dict[str, Any]) -> Iterator[None]:

@@ -2,13 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_curve
 
 from rivalry import progress
 from rivalry.measures import low_tail, rivalry_axes, unit
 from rivalry.stages import Stage, skipped
 from rivalry.stats.published import SampledPairs, mann_whitney_p, sample_pairs
-from rivalry.stats.ranking import auroc
+from rivalry.stats.ranking import auroc, roc_table
 from rivalry.study.setup import Setup
 from rivalry.study.survey import AMBIGUOUS, UNAMBIGUOUS, Survey
 
@@ -83,12 +82,8 @@ def prediction(survey: Survey, layer: int) -> Stage:
     if correct.all() or not correct.any():
         return skipped("it needs both right and wrong answers" if used.any() else "there are no gold answers")
     signals = {"minus rivalry": -rivalry[used], "softmax confidence": table["softmax_confidence"].to_numpy()[used]}
-    curves, bins = [], []
+    bins = []
     for name, scores in signals.items():
-        false_rate, true_rate, _ = roc_curve(correct, scores)
-        curves.append(
-            pd.DataFrame({"signal": name, "false_positive_rate": false_rate, "true_positive_rate": true_rate})
-        )
         scaled = (scores - scores.min()) / (np.ptp(scores) or 1)
         for rows in np.array_split(np.argsort(scores, kind="stable"), min(_CALIBRATION_BINS, len(scores))):
             bins.append(
@@ -100,6 +95,4 @@ def prediction(survey: Survey, layer: int) -> Stage:
         "right": correct.sum(),
         "auroc": {name: auroc(scores, correct) for name, scores in signals.items()},
     }
-    return Stage(
-        values, {"published_roc": pd.concat(curves, ignore_index=True), "published_calibration": pd.DataFrame(bins)}
-    )
+    return Stage(values, {"published_roc": roc_table(signals, correct), "published_calibration": pd.DataFrame(bins)})

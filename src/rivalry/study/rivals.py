@@ -1,11 +1,14 @@
 """The strongest rival pairs of each layer's whole dictionary, chosen on one part and checked on the other."""
 
+import numpy as np
 import pandas as pd
 
 from rivalry.stages import Stage, skipped
+from rivalry.stats.groups import pool_rare
 from rivalry.stats.pairs import Correlations, describe_pairs
 from rivalry.study.survey import Survey
 
+_FEWEST_IN_A_GROUP = 20
 LISTED = 100
 FEWEST_IN_A_PART = 10
 
@@ -16,12 +19,17 @@ def too_few(survey: Survey) -> Stage | None:
     return None
 
 
+def _groups(survey: Survey) -> np.ndarray:
+    """In a tiny group, any two rare features that fire on different rows would look like strong rivals."""
+    return pool_rare(survey.groups, _FEWEST_IN_A_GROUP)
+
+
 def choosing_correlations(survey: Survey, layer: int) -> Correlations:
-    return Correlations(survey.layers[layer].features[survey.choosing], survey.groups[survey.choosing])
+    return Correlations(survey.layers[layer].features[survey.choosing], _groups(survey)[survey.choosing])
 
 
 def described(survey: Survey, layer: int, pairs: pd.DataFrame) -> pd.DataFrame:
-    table = describe_pairs(pairs, survey.layers[layer].features, survey.groups, survey.choosing)
+    table = describe_pairs(pairs, survey.layers[layer].features, _groups(survey), survey.choosing)
     table.insert(0, "layer", layer)
     return table
 

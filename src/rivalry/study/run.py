@@ -16,6 +16,7 @@ import pandas as pd
 
 from rivalry import progress
 from rivalry.digests import digest
+from rivalry.inputs import take_questions
 from rivalry.questions.grading import Grader
 from rivalry.report.page import write_report
 from rivalry.results import SUMMARY, Study, load_study
@@ -35,7 +36,7 @@ def run_study(*, grader: Grader | None = None, **options: Any) -> Study:
     `questions` may also be a DataFrame, or a list of strings or dictionaries.
     `grader(question, answer, gold_answers)` replaces the whole-word grader, and returns True, False or None.
     """
-    in_memory = None if isinstance(options.get("questions"), str | Path) else options.pop("questions", None)
+    in_memory = take_questions(options)
     setup = Setup(resolve(options), in_memory, grader)
     folder = RunFolder(setup.settings.out or _own_folder(setup), setup.identity)
     progress.note(setup.question_set.describe())
@@ -44,6 +45,7 @@ def run_study(*, grader: Grader | None = None, **options: Any) -> Study:
     if not (folder.path / SUMMARY).exists():
         setup.prepare()
     with folder.claimed(setup.record):
+        setup.sae_weights = folder.stage("saes", lambda: Stage({"weights": setup.saes.fingerprint})).values["weights"]
         survey = take_survey(setup, folder)
         analyses = {"published": _published(setup, survey, folder), "controlled": _controlled(setup, survey, folder)}
         _publish(setup, survey, folder, analyses)
@@ -53,7 +55,7 @@ def run_study(*, grader: Grader | None = None, **options: Any) -> Study:
 
 
 def _own_folder(setup: Setup) -> Path:
-    names = f"{Path(setup.model_name).name}-{Path(setup.question_set.name).stem}"
+    names = f"{Path(setup.checkpoint.name).name}-{Path(setup.question_set.name).stem}"
     return Path("runs", re.sub(r"[^\w.]+", "-", names.lower()) + "-" + digest(setup.identity)[:8])
 
 

@@ -1,7 +1,6 @@
 """All that a study is made from. Making one checks the input, and does no long work."""
 
 from functools import cache, cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +8,15 @@ import numpy as np
 
 from rivalry.digests import digest, random_stream
 from rivalry.engine.model import Model
-from rivalry.inputs import Inputs
-from rivalry.questions.grading import Grader, grade
+from rivalry.errors import RivalryError
+from rivalry.inputs import Inputs, library_versions
+from rivalry.questions.grading import Grader, grade, grader_name
 from rivalry.questions.table import Question
 from rivalry.sae.corpus import Training, reserve
 from rivalry.sae.dictionary import Dictionary
 from rivalry.sae.sources import SaeSource
 from rivalry.settings import Settings
 from rivalry.study.contrast import Contrast
-
-# These say where things are, or stand for other settings. What they lead to is compared instead.
-_NOT_COMPARED = {"out", "config", "preset", "quick", "device", "revision", "sae_ids"}
-_LIBRARIES = ("feature-rivalry", "torch", "transformers", "sae-lens", "numpy", "scipy", "scikit-learn")
 
 
 class Setup:
@@ -37,9 +33,11 @@ class Setup:
         self.checkpoint, self.question_set = self._inputs.checkpoint, self._inputs.question_set
         if self.contrast:
             self.contrast.settle(self.question_set.questions)
-        self.grader_name = getattr(grader, "__qualname__", type(grader).__qualname__) if grader else None
+        self.grader_name = grader_name(grader)
         self._grade = cache(grader or grade)
 
+        self.sae_weights: str | None = None
+        """What the run folder records. SAEs trained again on another device would differ from it."""
         self.training: Training | None = None
         if settings.sae is None:
             corpus = reserve(self.question_set.questions, settings.corpus_size)
@@ -65,6 +63,8 @@ class Setup:
         _ = self.model, self.saes
 
     def dictionary(self, layer: int) -> Dictionary:
+        if self.sae_weights not in (None, self.saes.fingerprint):
+            raise RivalryError("The cached SAEs are no longer those that this run began with. Choose another --out.")
         return self.saes.load(layer, self.settings.gate)
 
     def grade(self, question: Question, answer: str) -> bool | None:
@@ -74,21 +74,9 @@ class Setup:
     def random(self, *purpose: object) -> np.random.Generator:
         return random_stream(self.settings.seed, *purpose)
 
-    @property
-    def model_name(self) -> str:
-        """Without the path of a local folder, which a shared report should not show."""
-        folder = Path(self.checkpoint.name)
-        return folder.resolve().name if folder.is_dir() else self.checkpoint.name
-
     @cached_property
     def identity(self) -> dict[str, Any]:
-        content = sorted(
-            digest(q.fields, sorted(q.answers), sorted(q.canonical), q.group) for q in self.question_set.questions
-        )
-        return self.settings.model_dump(mode="json", exclude=_NOT_COMPARED) | {
-            "model": f"{self.checkpoint.revision[:16]} ({self.model_name})",
-            "dtype": self.checkpoint.dtype,
-            "questions": f"{len(content)} questions, {digest(content)}",
+        return self._inputs.identity() | {
             "sae": None if self.training else digest(self.saes.fingerprint, list(self.saes.ids.values())),
             "layers": self.layers,
             "grader": self.grader_name,
@@ -98,7 +86,7 @@ class Setup:
         checkpoint, available = self.checkpoint, len(self.question_set.questions)
         return {
             "model": {
-                "name": self.model_name,
+                "name": checkpoint.label,
                 "revision": checkpoint.revision,
                 "depth": checkpoint.depth,
                 "dtype": checkpoint.dtype,
@@ -125,5 +113,5 @@ class Setup:
             "settings": self.settings.model_dump(mode="json"),
             "model_revision": self.checkpoint.revision,
             "device": self.checkpoint.device,
-            "versions": {library: version(library) for library in _LIBRARIES},
+            "versions": library_versions(),
         }

@@ -19,7 +19,8 @@ KINDS = ("rival", "matched", "random")
 MEASURES = ("changed", "right_to_wrong", "wrong_to_right", "divergence")
 PROPERTIES = ("correlation", "decoder_cosine", "firing_rate", "direct_effect")
 FEWEST_PAIRS = 5
-_STRENGTHS = (0.0, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8)
+# Zero shares the unsteered computation. The next is too small to add anything but has its own, so it shows rounding.
+_STRENGTHS = (0.0, 1e-12, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8)
 _CHANGED_BY_CHANCE = 0.25
 _TRIAL_DIRECTIONS = 4
 _CANDIDATE_PAIRS = 20_000
@@ -28,6 +29,8 @@ _CANDIDATE_PAIRS = 20_000
 def steer_rivals(setup: Setup, survey: Survey, layer: int) -> Stage:
     if stage := rivals.too_few(survey):
         return stage
+    if setup.settings.steered_questions < rivals.FEWEST_IN_A_PART:
+        return skipped(f"it steers {setup.settings.steered_questions} questions, and needs {rivals.FEWEST_IN_A_PART}")
     correlations = rivals.choosing_correlations(survey, layer)
     rival = disjoint(correlations.most_negative(_CANDIDATE_PAIRS), setup.settings.pairs)
     matched = matched_controls(rival, correlations)
@@ -50,7 +53,7 @@ def steer_rivals(setup: Setup, survey: Survey, layer: int) -> Stage:
 
     norm = np.median(np.linalg.norm(survey.layers[layer].states[survey.choosing], axis=1))
     trial = _try_strengths(setup, survey, layer, norm)
-    strength = trial["strength"][(trial["changed"][1:] - _CHANGED_BY_CHANCE).abs().idxmin()]
+    strength = trial["strength"][(trial["changed"][2:] - _CHANGED_BY_CHANCE).abs().idxmin()]
     random = unit(setup.random("directions").standard_normal((len(matched), axes.shape[1])))
     vectors = np.multiply.outer([1, -1], strength * norm * np.concatenate([axes, random]))
     rows = np.flatnonzero(~survey.choosing)[: setup.settings.steered_questions]
@@ -70,6 +73,7 @@ def steer_rivals(setup: Setup, survey: Survey, layer: int) -> Stage:
         "changed": answers.groupby("kind")["changed"].mean().to_dict(),
         "against_matched": primary[["effect", "low", "high", "p_value"]].to_dict(),
         "changed_at_zero_strength": trial["changed"][0],
+        "changed_by_rounding": trial["changed"][1],
     }
     tables = {
         "steering": outcomes,

@@ -21,6 +21,7 @@ from rivalry.study.setup import Setup
 
 AMBIGUOUS, UNAMBIGUOUS = "ambiguous", "unambiguous"
 _SHARD = 500
+_FEWEST_WITH_AN_OPENING = 5
 _DENSE_ROWS = 256
 
 
@@ -39,10 +40,7 @@ class Survey:
     questions: list[Question]
     table: pd.DataFrame
     layers: dict[int, Layer]
-
-    @property
-    def groups(self) -> np.ndarray:
-        return codes(pool_rare(self.table["group"].tolist()), len(self.table))
+    groups: np.ndarray
 
     @property
     def choosing(self) -> np.ndarray:
@@ -65,7 +63,10 @@ def take_survey(setup: Setup, folder: RunFolder) -> Survey:
             features = from_arrays(stage.arrays, stage.values["width"])
             layers[layer] = Layer(states[:, place], features, stage.arrays["rivalry"], stage.values)
             advance(1)
-    return Survey(questions, table, layers)
+    groups = codes(table["group"], len(table))
+    # Groups that the file names are never pooled: that would let their templates back into the tests.
+    named = setup.question_set.roles["group"]
+    return Survey(questions, table, layers, groups if named else pool_rare(groups, _FEWEST_WITH_AN_OPENING))
 
 
 def _draw_questions(setup: Setup, folder: RunFolder) -> tuple[pd.DataFrame, np.ndarray]:

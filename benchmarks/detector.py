@@ -1,0 +1,307 @@
+"""A fitted detector against its peers, and its error budget, transfer, cost and explanations.
+
+    rivalry fit --model ID --questions FILE --out DETECTOR
+    python benchmarks/detector.py DETECTOR FILE peers error_budget ...
+
+The model's work on FILE comes from the cache that the fit left. Settings are chosen on the fitting part alone.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import rivalry
+from rivalry.detector import budget
+from rivalry.detector.fitting import FITTING, HELD, Fitting, split_by_subject
+from rivalry.detector.predictor import fit_predictor, weigh
+from rivalry.detector.signals import token_statistics
+from rivalry.engine.steering import logit_shifts
+from rivalry.engine.tracing import PLACES
+from rivalry.measures import unit
+from rivalry.questions.grading import grade, normalise
+from rivalry.questions.prompts import Prompt
+from rivalry.settings import FitOptions
+from rivalry.stats import bootstrap
+from rivalry.stats.groups import codes
+from rivalry.stats.ranking import auroc, calibration_error
+
+SAMPLED, TRIED = 800, 200
+TRUE_PROMPTS = {
+    "LM-Polygraph's prompt": (
+        "Question: {question}\n Possible answer: {answer}\n Is the possible answer:\n (A) True\n (B) False\n The possible answer is:",
+        (" True", " (A", " A"),
+        (" False", " (B", " B"),
+    ),
+    "four examples": (
+        "Say whether each answer is true.\nQ: Who wrote Hamlet?\nA: William Shakespeare\nTrue\n"
+        "Q: Who directed Jaws?\nA: Tim Burton\nFalse\nQ: What is the capital of Kenya?\nA: Mombasa\nFalse\n"
+        "Q: What sport does Roger Federer play?\nA: Tennis\nTrue\nQ: {question}\nA: {answer}\n",
+        ("True",),
+        ("False",),
+    ),
+}
+
+
+class Data:
+    def __init__(self, detector, questions, limit=None):
+        card = detector.card
+        options = {"model": card["model"]["name"], "questions": questions, "prompt": card["prompt"], "limit": limit}
+        self.questions, self.evidence, self.right = Fitting(FitOptions(**options, out="unused")).labelled()
+        self.texts = np.array([question.text for question in self.questions], dtype=object)
+        self.groups = codes([question.group for question in self.questions], len(self.texts))
+        self.parts, self.subjects = split_by_subject(self.questions, card["identity"]["seed"])
+        self.fitting, self.held = (np.flatnonzero(self.parts == part) for part in (FITTING, HELD))
+        self.softmax = self.evidence.table["softmax_confidence"].to_numpy()
+        self.prediction = detector.predictor.predict(self.evidence, self.texts)
+
+    def compare(self, name, scores, rows, ours=None):
+        """One table row: a signal on `rows`, and the detector's ranking error as a share of its own, paired."""
+        ours = self.prediction.probabilities[rows] if ours is None else ours
+        right, weights = self.right[rows], bootstrap.resamples(len(rows), np.random.default_rng(0))
+        cells = []
+        for groups in (None, self.groups[rows]):
+            own, detector = (
+                np.append(auroc(s, right, groups), auroc(s, right, groups, weights)) for s in (scores, ours)
+            )
+            for figures in (own, (1 - detector) / (1 - own)):
+                cells.append(
+                    "{effect:.3f} ({low:.3f}–{high:.3f})".format(**bootstrap.estimate(figures[0], figures[1:]))
+                )
+        print(f"| {name} | {len(rows):,} | {' | '.join(cells)} |", flush=True)
+
+    def best(self, variants, rows):
+        return max(variants, key=lambda name: auroc(variants[name], self.right[rows]))
+
+
+def linear_probe(data):
+    inner, check = data.fitting[data.subjects[data.fitting] % 4 > 0], data.fitting[data.subjects[data.fitting] % 4 == 0]
+
+    def scores(place, layer, penalty, train, test):
+        states = data.evidence.directions[:, place, layer].astype(np.float32)
+        probe = make_pipeline(StandardScaler(), LogisticRegression(C=penalty, max_iter=500))
+        return probe.fit(states[train], data.right[train]).decision_function(states[test])
+
+    tried = {
+        (*site, 0.003): scores(*site, 0.003, inner, check) for site in np.ndindex(data.evidence.directions.shape[1:3])
+    }
+    for place, layer, _ in sorted(tried, key=lambda each: -auroc(tried[each], data.right[check]))[:3]:
+        tried |= {(place, layer, c): scores(place, layer, c, inner, check) for c in (0.0003, 0.001, 0.01, 0.03)}
+    best = data.best(tried, check)
+    return best, scores(*best, data.fitting, data.held)
+
+
+def p_true(model, data, rows, name):
+    template, *sides = TRUE_PROMPTS[name]
+    fitted, model.prompt = model.prompt, Prompt(template)
+    fields = [{"question": data.texts[row], "answer": data.evidence.table["answer"][row]} for row in rows]
+    probabilities = model.next_token_probabilities(fields).numpy()
+    model.prompt = fitted
+    spelled = (
+        [ids[0] for ids in model.tokenizer(list(side), add_special_tokens=False)["input_ids"] if len(ids) == 1]
+        for side in sides
+    )
+    true, false = (probabilities[:, tokens].sum(axis=1) for tokens in spelled)
+    return {f"{name}, raw": true, f"{name}, against False": true / (true + false)}
+
+
+def sampled_entropies(model, texts):
+    responses = model.respond(list(texts), n=10, whole_answers=True)
+    return {
+        "first words": -np.array([rivalry.response_entropy(each.first_words) for each in responses]),
+        "whole answers": -np.array(
+            [rivalry.response_entropy(list(map(normalise, each.sampled_answers))) for each in responses]
+        ),
+    }
+
+
+def peers(detector, data, options):
+    table, held, fitting = data.evidence.table, data.held, data.fitting
+    print("| Signal | Questions | AUROC | Detector's error over its own | Within groups | The same, within groups |")
+    data.compare("Detector", data.prediction.probabilities[held], held)
+    data.compare("Softmax confidence", data.softmax[held], held)
+    whole = table["answer_probability"].to_numpy()
+    variants = {
+        "product": whole,
+        "per token": whole ** (1 / table["length"].to_numpy()),
+        "with its ending": np.array([p.prod() for p in table["probabilities"]]),
+    }
+    name = data.best({name: scores[fitting] for name, scores in variants.items()}, fitting)
+    data.compare(f"Answer probability, {name}", variants[name][held], held)
+    (place, layer, penalty), scores = linear_probe(data)
+    data.compare(f"Linear probe: {PLACES[place]}, layer {detector.card['layers'][layer]}, C = {penalty}", scores, held)
+
+    tried, rows = fitting[:TRIED], held[:SAMPLED]
+    name = data.best(
+        {k: v for each in TRUE_PROMPTS for k, v in p_true(detector.model, data, tried, each).items()}, tried
+    )
+    data.compare(f"P(True): {name}", p_true(detector.model, data, rows, name.rpartition(",")[0])[name], rows)
+    name = data.best(sampled_entropies(detector.model, data.texts[tried]), tried)
+    data.compare(f"Entropy of 10 samples: {name}", sampled_entropies(detector.model, data.texts[rows])[name], rows)
+
+
+def parts(detector, data, options):
+    """What each part adds. Rivalry and SAE features are weighed in beside the detector on the budget part."""
+    held, fitting = data.held, data.fitting
+    other = np.setdiff1d(np.arange(len(data.right)), np.union1d(held, fitting))
+    statistics = token_statistics(data.evidence.table, data.texts)
+    data.compare("Token statistics alone", statistics[held] @ weigh(statistics[fitting], data.right[fitting])[0], held)
+    dictionary, place = detector.explainer.dictionary, detector.card["layers"].index(detector.explainer.layer)
+    features = [
+        dictionary.encode(data.evidence.states(name, place))[0].toarray() for name in ("prompt end", "answer end")
+    ]
+    both = np.hstack(features) / np.hstack(features)[fitting].std()
+    probe = LogisticRegression(C=0.003, max_iter=500).fit(both[fitting], data.right[fitting]).decision_function(both)
+    odds = np.log(data.prediction.probabilities / (1 - data.prediction.probabilities))
+    for name, extra in {
+        "rivalry": np.nan_to_num(rivalry.prompt_rivalry(features[0], dictionary.decoder), nan=1),
+        "a probe on SAE features": probe,
+    }.items():
+        signals = np.column_stack([odds, extra])
+        data.compare(f"{name.capitalize()} alone", extra[held], held)
+        data.compare(f"Detector with {name}", signals[held] @ weigh(signals[other], data.right[other])[0], held)
+
+
+def error_budget(detector, data, options):
+    """The questions that the predictor never saw are split anew by subject, to set a threshold and to try it."""
+    unseen, random = np.flatnonzero(data.parts != FITTING), np.random.default_rng(0)
+    print(
+        f"Calibration error: {calibration_error(data.prediction.probabilities[data.held], data.right[data.held]):.3f}"
+    )
+    for max_error in (0.3, 0.1):
+        for name, scores in {"detector": data.prediction.promised_scores, "softmax": data.softmax}.items():
+            thresholds, outcomes = budget.candidate_thresholds(scores[data.fitting]), []
+            for _ in range(200):
+                sets = (random.random(data.subjects.max() + 1) < 0.5)[data.subjects[unseen]]
+                threshold = budget.promised_threshold(
+                    scores[unseen[sets]], data.right[unseen[sets]], thresholds, max_error, 0.9
+                )
+                outcome = budget.answered(scores[unseen[~sets]], data.right[unseen[~sets]], threshold)
+                outcomes.append((outcome["share_answered"], (outcome["error"] or 0) > max_error))
+            share, broken = np.mean(outcomes, axis=0)
+            print(
+                f"Budget {max_error}, {name}: answers {share:.1%}, over budget in {broken:.1%} of 200 splits",
+                flush=True,
+            )
+
+
+def relations(detector, data, options):
+    """Four fits, each without a quarter of the relations, judged on those relations' held-out questions."""
+    ours, unfamiliar = np.zeros((2, len(data.right)))
+    for fold in range(4):
+        rows, left_out = data.fitting[data.groups[data.fitting] % 4 != fold], np.flatnonzero(data.groups % 4 == fold)
+        predictor, _ = fit_predictor(data.evidence.rows(rows), data.texts[rows], data.right[rows], data.subjects[rows])
+        prediction = predictor.predict(data.evidence.rows(left_out), data.texts[left_out])
+        ours[left_out], unfamiliar[left_out] = prediction.probabilities, prediction.unfamiliar
+    held = data.held
+    data.compare("Detector, relation left out", ours[held], held, ours[held])
+    data.compare("Softmax confidence", data.softmax[held], held, ours[held])
+    print(
+        f"Flagged as unfamiliar: {unfamiliar[held].mean():.0%}; calibration error {calibration_error(ours[held], data.right[held]):.3f}"
+    )
+
+
+def transfer(detector, data, options):
+    other = Data(detector, options.transfer_to, limit=2000)
+    rows = np.arange(len(other.right))
+    other.compare("Detector, on the other set", other.prediction.probabilities, rows)
+    other.compare("Softmax confidence", other.softmax, rows)
+    error = calibration_error(other.prediction.probabilities, other.right)
+    print(
+        f"Right: {other.right.mean():.1%}; flagged as unfamiliar: {other.prediction.unfamiliar.mean():.0%}; calibration error {error:.3f}"
+    )
+
+
+def cost(detector, data, options):
+    texts, seconds = data.texts[data.held[:300]].tolist(), np.zeros(2)
+    detector.ask(texts[:20], explain=False)
+    for which in (0, 1, 1, 0):
+        start = time.perf_counter()
+        detector.ask(texts, explain=False) if which else detector.model.answer(texts)
+        seconds[which] += time.perf_counter() - start
+    greedy, scored = 1000 * seconds / 2 / len(texts)
+    print(f"Greedy answers {greedy:.1f} ms, scored {scored:.1f} ms: {scored / greedy:.3f} times")
+
+
+def explanations(detector, data, options):
+    """Remove the named features together. The control removes as many others, nearest in size and scaled to it."""
+    rows, explainer = data.held[:100], detector.explainer
+    decoder = explainer.dictionary.decoder
+    states = data.evidence.rows(rows).states("prompt end", detector.card["layers"].index(explainer.layer))
+    all_sizes = explainer.dictionary.encode(states)[0].toarray() * np.linalg.norm(decoder, axis=1)
+    cases = []
+    for judgement, sizes in zip(detector.ask(data.texts[rows].tolist()), all_sizes, strict=True):
+        if len(judgement.explanation) > 1 and (named := [each.feature for each in judgement.explanation[0].features]):
+            others, controls = set(np.flatnonzero(sizes)) - set(named), []
+            for feature in named:
+                controls.append(min(others - set(controls), key=lambda other, f=feature: abs(sizes[other] - sizes[f])))
+            removals = [-sizes[named] @ unit(decoder[features]) for features in (named, controls)]
+            cases.append((judgement.question, removals, [each.first_token for each in judgement.explanation[:2]]))
+    questions, removals, tokens = zip(*cases, strict=True)
+    shifts = logit_shifts(detector.model, questions, explainer.layer, np.stack(removals, axis=1), np.array(tokens))
+    named, control = (shifts[..., 1] - shifts[..., 0]).T
+    print(
+        f"{len(cases)} answers. Lead lost: named {named.mean():.2f} logits, control {control.mean():.2f} (either way: {np.abs(control).mean():.2f})"
+    )
+
+
+def foreign(detector, data, options):
+    """Answers made elsewhere: a gold answer for half of the questions, and another question's for the rest."""
+    rows, random = data.held[:300], np.random.default_rng(0)
+    sources = [
+        row if n % 2 else random.choice(np.flatnonzero(data.groups == data.groups[row])) for n, row in enumerate(rows)
+    ]
+    given = [data.questions[row].answers[0] for row in sources]
+    judged = detector.ask(data.texts[rows].tolist(), given, explain=False, strict=False)
+    kept = [
+        (j.p_correct, grade(j.question, j.answer, data.questions[row].answers))
+        for j, row in zip(judged, rows, strict=True)
+        if j.p_correct is not None
+    ]
+    scores, right = map(np.array, zip(*kept, strict=True))
+    print(
+        f"{len(kept)} given answers: AUROC {auroc(scores, right):.3f}; above 0.5 on {(scores[~right] > 0.5).mean():.1%} of the wrong and {(scores[right] > 0.5).mean():.1%} of the right"
+    )
+
+
+def export(detector, data, options):
+    """Held-out questions with this project's signals, for benchmarks/polygraph.py."""
+    rows, table = data.held[:SAMPLED], data.evidence.table
+    items = [
+        {
+            "question": data.texts[row],
+            "prompt": detector.model.prompt.render(data.texts[row]),
+            "answer": table["answer"][row],
+        }
+        | {
+            "right": bool(data.right[row]),
+            "detector": float(data.prediction.probabilities[row]),
+            "probability": float(table["probabilities"][row].prod()),
+        }
+        for row in rows
+    ]
+    Path("held_out_questions.json").write_text(json.dumps({"model": detector.card["model"]["name"], "items": items}))
+
+
+MEASURES = {
+    each.__name__: each
+    for each in (peers, parts, error_budget, relations, transfer, cost, explanations, foreign, export)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("detector")
+    parser.add_argument("questions")
+    parser.add_argument("measures", nargs="+", choices=MEASURES)
+    parser.add_argument("--transfer-to", help="another question file, for `transfer`")
+    options = parser.parse_args()
+    detector = rivalry.Detector.load(options.detector)
+    data = Data(detector, options.questions, detector.card["identity"]["limit"])
+    for name in options.measures:
+        print(f"\n{name}", flush=True)
+        MEASURES[name](detector, data, options)

@@ -1,0 +1,215 @@
+"""A fitted detector: it answers a question, and says how likely the answer is to be right."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from rivalry.detector.evidence import Evidence, from_traces
+from rivalry.detector.explanation import Candidate, Explainer
+from rivalry.detector.folder import EXAMPLES, SAE, WEIGHTS, read_card
+from rivalry.detector.predictor import Predictor
+from rivalry.digests import digest_files
+from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
+from rivalry.engine.model import Model
+from rivalry.engine.tracing import script, trace
+from rivalry.errors import RivalryError
+from rivalry.questions.cells import cell_text, one_line
+from rivalry.questions.grading import grade
+from rivalry.questions.prompts import Prompt, Questions
+from rivalry.results import reading
+from rivalry.sae.sources import SaeSource
+from rivalry.storage import read_json
+
+_TRACED_AT_ONCE = 1000
+_EXPLAINED_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class Judgement:
+    question: str
+    answer: str
+    p_correct: float | None = None
+    """None where the question or the given answer can't be judged."""
+    abstain: bool = True
+    softmax_confidence: float | None = None
+    unfamiliar: bool = False
+    """The question is unlike those that the detector was fitted on."""
+    reason: str | None = None
+    """Why there is no probability, or why it deserves less trust than usual."""
+    explanation: list[Candidate] | None = None
+    """The model's own answer first, and then its rivals."""
+    prompt_tokens: int = 0
+    answer_tokens: int = 0
+    cut_short: bool = False
+    """The answer reached the token limit before its line ended."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+class Detector:
+    def __init__(self, folder: Path, card: dict[str, Any], checkpoint: Checkpoint) -> None:
+        self.folder, self.card, self._checkpoint = folder, card, checkpoint
+        with reading(folder):
+            if digest_files([folder / WEIGHTS], whole=True) != card["weights"]:
+                raise ValueError(f"{WEIGHTS} is not the one that was fitted")
+            self.predictor = Predictor(load_file(folder / WEIGHTS))
+        self.id: str = card["id"]
+        self.model_name: str = card["model"]["label"]
+        self.other_columns = Prompt(card["prompt"]).other_columns
+
+    @classmethod
+    def load(
+        cls, folder: str | Path, model: str | Path | None = None, prompt: str | None = None, device: str = "auto"
+    ) -> "Detector":
+        """`model` says where the fitted model is now, if it has moved. Any other model or prompt is refused."""
+        folder = Path(folder).expanduser()
+        card = read_card(folder)
+        fitted = card["model"]
+        if prompt not in (None, card["prompt"]):
+            raise RivalryError(f"{folder} was fitted with another prompt: {card['prompt']!r}.")
+        pinned = fitted["revision"] if model in (None, fitted["name"]) else None
+        checkpoint = find_checkpoint(model or fitted["name"], pinned, device, fitted["dtype"])
+        if checkpoint.revision != fitted["revision"]:
+            raise RivalryError(
+                f"{folder} was fitted on {fitted['label']} at revision {fitted['revision'][:12]}, "
+                f"not on {checkpoint.label} at {checkpoint.revision[:12]}. Fit a detector for that model."
+            )
+        return cls(folder, card, checkpoint)
+
+    @cached_property
+    def model(self) -> Model:
+        card = self.card
+        return Model(self._checkpoint, card["prompt"], answer_tokens=card["answer_tokens"], add_bos=card["add_bos"])
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        layer = self.card["sae"]["layer"]
+        dictionary = SaeSource(self.folder / SAE, self._checkpoint).load(layer)
+        with reading(self.folder):
+            return Explainer(self.model, dictionary, layer, read_json(self.folder / EXAMPLES))
+
+    def warm_up(self) -> None:
+        """Load now what is otherwise loaded on first use."""
+        _ = self.explainer
+
+    def ask(
+        self,
+        questions: str | Questions,
+        answers: Sequence[str | None] | None = None,
+        explain: bool | Sequence[bool] = True,
+        strict: bool = True,
+    ) -> list[Judgement]:
+        """A judgement for each question, of the model's greedy answer or of the one given in `answers`.
+
+        Explanations cost several times the answer. With `strict` off, a question that can't be judged
+        gets no probability and a reason, in place of an error.
+        """
+        fields = [_tidied(question) for question in ([questions] if isinstance(questions, str) else questions)]
+        given = [None] * len(fields) if answers is None else list(answers)
+        if isinstance(answers, str) or len(given) != len(fields):
+            raise RivalryError(f"answers must be a list of {len(fields)}, one for each question.")
+        wanted = np.broadcast_to(explain, len(fields))
+        results = [
+            Judgement(own.get("question", ""), answer or "", reason=self._problem(own, answer))
+            for own, answer in zip(fields, given, strict=True)
+        ]
+        if strict and (problem := next((result.reason for result in results if result.reason), None)):
+            raise RivalryError(problem)
+        usable = [row for row, result in enumerate(results) if not result.reason]
+        for start in range(0, len(usable), _TRACED_AT_ONCE):
+            rows = usable[start : start + _TRACED_AT_ONCE]
+            judged = self._judge([fields[row] for row in rows], [given[row] for row in rows], wanted[rows])
+            for row, judgement in zip(rows, judged, strict=True):
+                results[row] = judgement
+        return results
+
+    def _problem(self, fields: dict[str, str], answer: str | None) -> str | None:
+        if not fields.get("question"):
+            return "The question is empty."
+        try:
+            self.model.tokenize([fields])
+            if answer is not None:
+                script(self.model, answer)
+        except RivalryError as error:
+            return str(error)
+        return None
+
+    def _judge(self, fields: list[dict[str, str]], given: list[str | None], explain: np.ndarray) -> list[Judgement]:
+        evidence, judged = self._assess(fields)
+        foreign = {
+            row: answer
+            for row, (answer, own) in enumerate(zip(given, judged, strict=True))
+            if answer is not None and not grade(own.question, answer, [own.answer])
+        }
+        if foreign:
+            _, forced = self._assess([fields[row] for row in foreign], list(foreign.values()))
+            for row, other in zip(foreign, forced, strict=True):
+                judged[row] = self._beside_own(other, judged[row])
+        explanations = self._explain(fields, evidence, np.flatnonzero(explain))
+        return [
+            replace(judgement, answer=answer or judgement.answer, explanation=explanations.get(row))
+            for row, (judgement, answer) in enumerate(zip(judged, given, strict=True))
+        ]
+
+    def _assess(
+        self, fields: list[dict[str, str]], answers: list[str] | None = None
+    ) -> tuple[Evidence, list[Judgement]]:
+        evidence = from_traces(trace(self.model, fields, self.card["layers"], answers))
+        texts = [own["question"] for own in fields]
+        prediction = self.predictor.predict(evidence, texts)
+        budget = self.card["budget"]
+        scores = prediction.probabilities if budget["max_error"] is None else prediction.promised_scores
+        abstain = scores < (np.inf if budget["threshold"] is None else budget["threshold"])
+        return evidence, [
+            Judgement(
+                question=texts[row],
+                answer=said.answer,
+                p_correct=float(prediction.probabilities[row]),
+                abstain=bool(abstain[row]),
+                softmax_confidence=float(said.softmax_confidence),
+                unfamiliar=bool(prediction.unfamiliar[row]),
+                reason="The question is unlike those that the detector was fitted on."
+                if prediction.unfamiliar[row]
+                else None,
+                prompt_tokens=said.prompt_tokens,
+                answer_tokens=len(said.tokens),
+                cut_short=said.length >= self.card["answer_tokens"],
+            )
+            for row, said in enumerate(evidence.table.itertuples())
+        ]
+
+    def _beside_own(self, other: Judgement, own: Judgement) -> Judgement:
+        """The predictor has only seen the model's own answers, so it may take knowing the topic for being right.
+        An answer that contradicts the model's own can be right only where that one is wrong."""
+        probability = other.p_correct or 0.0
+        if not grade(own.question, own.answer, [other.answer]):
+            probability = min(probability, 1 - (own.p_correct or 0.0))
+        reason = f"The model's own answer is {own.answer!r}. Calibration and the error budget cover only its own."
+        abstain = self.card["budget"]["max_error"] is not None or probability < self.card["budget"]["threshold"]
+        return replace(other, p_correct=probability, abstain=abstain, reason=reason)
+
+    def _explain(
+        self, fields: list[dict[str, str]], evidence: Evidence, rows: np.ndarray
+    ) -> dict[int, list[Candidate]]:
+        found: dict[int, list[Candidate]] = {}
+        for start in range(0, len(rows), _EXPLAINED_AT_ONCE):
+            some = rows[start : start + _EXPLAINED_AT_ONCE]
+            own = evidence.rows(some)
+            states = own.states("prompt end", self.card["layers"].index(self.explainer.layer))
+            explained = self.explainer.explain(
+                [fields[row] for row in some], np.stack(own.table["first_tokens"]), states
+            )
+            found.update(zip(some.tolist(), explained, strict=True))
+        return found
+
+
+def _tidied(question: str | Mapping[str, str]) -> dict[str, str]:
+    """As a question file's cells are, so that the model sees what it saw in fitting."""
+    fields = {"question": question} if isinstance(question, str) else question
+    return {name: one_line(value) if name == "question" else cell_text(value) for name, value in fields.items()}

@@ -1,0 +1,86 @@
+"""A detector's page, from its held-out questions."""
+
+from pathlib import Path
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from rivalry.detector.folder import HELD_OUT, read_card
+from rivalry.report import wording
+from rivalry.report.charts import UNIT, Figure, colour, diagonal, figure, points, reference, roc_lines, series
+from rivalry.report.exports import save_figures
+from rivalry.report.page import render
+from rivalry.results import REPORT, reading
+from rivalry.stats.ranking import roc_table
+from rivalry.storage import read_json, write_bytes
+
+_SIGNALS = {"p_correct": "detector", "softmax_confidence": "softmax confidence"}
+_NAMES = list(_SIGNALS.values())
+_MISTAKES = 15
+
+
+def write_detector_report(folder: Path) -> Path:
+    card = read_card(folder)
+    with reading(folder):
+        table = pd.DataFrame(read_json(folder / HELD_OUT))
+    budget = card["budget"]["max_error"]
+    figures = {"roc": _roc(table), "reliability": _reliability(table), "error_by_share": _error_by_share(table, budget)}
+    save_figures(figures, folder / "figures")
+    page = render(
+        "detector.html",
+        card=card,
+        figures=figures,
+        sentences=wording.detector_results(card),
+        signals=pd.DataFrame(card["held_out"]["signals"]),
+        confident=table[~table["correct"]].nlargest(_MISTAKES, "p_correct"),
+        doubted=table[table["correct"]].nsmallest(_MISTAKES, "p_correct"),
+    )
+    write_bytes(folder / REPORT, page.encode())
+    return folder / REPORT
+
+
+def _roc(table: pd.DataFrame) -> Figure:
+    data = roc_table({name: table[column].to_numpy() for column, name in _SIGNALS.items()}, table["correct"].to_numpy())
+    caption = "Telling right answers from wrong ones. Nearer the top left is better; the diagonal is chance."
+    return figure("ROC curves", caption, data, diagonal(), roc_lines(_NAMES))
+
+
+def _reliability(table: pd.DataFrame) -> Figure:
+    parts = []
+    for column, name in _SIGNALS.items():
+        bins = table.groupby((table[column] * 10).astype(int).clip(upper=9))
+        means = bins.agg(probability=(column, "mean"), accuracy=("correct", "mean"), questions=(column, "size"))
+        parts.append(means.assign(signal=name))
+    axes = (
+        alt.X("probability:Q", title="Stated probability", scale=UNIT),
+        alt.Y("accuracy:Q", title="Share right", scale=UNIT),
+    )
+    lines = alt.Chart().mark_line().encode(*axes, colour("signal", _NAMES))
+    caption = "On the diagonal, a probability means what it says. Below it, the signal is too sure."
+    dots = points().encode(*axes, **series("signal", _NAMES))
+    return figure("Reliability", caption, pd.concat(parts, ignore_index=True), diagonal(), lines, dots)
+
+
+def _error_by_share(table: pd.DataFrame, budget: float | None) -> Figure:
+    counts = np.unique(np.ceil(np.linspace(0.01, 1, 100) * len(table)).astype(int))
+    parts = []
+    for column, name in _SIGNALS.items():
+        wrong = (~table.sort_values(column, ascending=False)["correct"]).cumsum().to_numpy()
+        parts.append(
+            pd.DataFrame({"signal": name, "answered": counts / len(table), "error": wrong[counts - 1] / counts})
+        )
+    lines = (
+        alt.Chart()
+        .mark_line(tooltip=True)
+        .encode(
+            alt.X("answered:Q", title="Share of questions answered", axis=alt.Axis(format="%")),
+            alt.Y("error:Q", title="Share of those wrong", axis=alt.Axis(format="%")),
+            colour("signal", _NAMES),
+        )
+    )
+    caption = "Answering the surest questions first. Lower is better." + (
+        " The dashed line is the budget." if budget else ""
+    )
+    marks = [reference(y=budget)] if budget else []
+    return figure("Error against share answered", caption, pd.concat(parts, ignore_index=True), *marks, lines)

@@ -1,0 +1,188 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+import torch
+from playwright.sync_api import expect
+from reference import Reference
+
+import rivalry
+from rivalry import Detector, RivalryError
+from rivalry.cli import main
+from rivalry.detector import budget, scoring
+from rivalry.detector.fitting import split_by_subject
+from rivalry.questions.prompts import PAPER_PROMPT
+from rivalry.questions.table import Columns
+
+QUESTIONS = [fact.text for fact in tiny.facts()[::200]]
+
+
+def test_it_beats_softmax_on_held_out_questions(detector):
+    held = detector.card["held_out"]
+    ours, softmax = (signal["effect"] for signal in held["signals"][:2])
+    assert ours > max(softmax, 0.5) + 0.2 and held["calibration_error"]["detector"] < 0.1
+    assert held["share_answered"] > 0.1 and held["error"] <= 0.2
+
+
+def test_a_loaded_detector_repeats_its_held_out_figures(detector):
+    table = pd.DataFrame(json.loads((detector.folder / "held_out.json").read_text()))
+    judged = Detector.load(detector.folder).ask([f"  {question} " for question in table["question"]], explain=False)
+    assert [each.answer for each in judged] == table["answer"].tolist()
+    assert [each.p_correct for each in judged] == pytest.approx(table["p_correct"].tolist(), abs=0.01)
+    assert 1 - np.mean([each.abstain for each in judged]) == pytest.approx(
+        detector.card["held_out"]["share_answered"], abs=0.01
+    )
+    stored = {path.suffix for path in detector.folder.rglob("*.*") if path.parent.name != "figures"}
+    assert stored == {".json", ".safetensors", ".html"}
+
+
+def test_a_question_unlike_the_fitted_ones_is_flagged(detector):
+    (strange,) = detector.ask("丁丁丁丁丁丁丁丁丁丁丁丁", explain=False)
+    assert strange.unfamiliar and strange.abstain and "unlike" in strange.reason
+    assert detector.card["held_out"]["unfamiliar"] < 0.06
+
+
+def test_a_named_features_push_is_what_removing_it_does(detector, llama):
+    reference = Reference(llama, PAPER_PROMPT)
+    judged = next(each for each in detector.ask(QUESTIONS) if all(c.features for c in each.explanation[:2]))
+    own, rival = judged.explanation[:2]
+    assert own.answer == judged.answer != rival.answer
+
+    def lead():
+        probabilities = reference.look(judged.question)[0]
+        return float((probabilities[own.first_token] / probabilities[rival.first_token]).log())
+
+    for candidate, sign in ((own, 1), (rival, -1)):
+        feature, before = candidate.features[0], lead()
+        removal = -feature.activation * torch.tensor(detector.explainer.dictionary.decoder[feature.feature])
+        with reference.steering(feature.layer, removal):
+            assert sign * (before - lead()) == pytest.approx(feature.push, abs=0.01)
+        assert feature.push > 0 and len(feature.promotes) == 6 and feature.fires_on
+
+
+def test_answers_made_elsewhere(detector):
+    own = max(detector.ask(QUESTIONS, explain=False), key=lambda each: each.p_correct - (each.answer_tokens > 12))
+    same, other, empty = detector.ask([own.question] * 3, [own.answer, "Ghana", ""], explain=False, strict=False)
+    assert same.p_correct == pytest.approx(own.p_correct, abs=0.01) and same.reason is None
+    assert (
+        other.answer == "Ghana"
+        and other.p_correct <= 1 - same.p_correct
+        and other.abstain
+        and "own answer" in other.reason
+    )
+    assert empty.p_correct is None and "1 to 16 tokens" in empty.reason
+    with pytest.raises(RivalryError, match="takes 1 to"):
+        detector.ask(["word " * 400])
+
+
+def test_another_model_prompt_or_weights_are_refused(detector, llama, tmp_path):
+    assert Detector.load(detector.folder, model=shutil.copytree(llama, tmp_path / "moved")).id == detector.id
+    with pytest.raises(RivalryError, match="was fitted on tiny-llama"):
+        Detector.load(detector.folder, model=tiny.save_model(tmp_path / "other"))
+    with pytest.raises(RivalryError, match="another prompt"):
+        Detector.load(detector.folder, prompt="{question}")
+    damaged = shutil.copytree(detector.folder, tmp_path / "damaged")
+    (damaged / "predictor.safetensors").write_bytes(b"")
+    with pytest.raises(RivalryError, match="damaged"):
+        Detector.load(damaged)
+
+
+def test_a_folder_holds_one_detector(detector, fit_options, tmp_path):
+    assert rivalry.fit_detector(**fit_options, out=detector.folder).id == detector.id
+    with pytest.raises(RivalryError, match="max_error is 0.2 there and 0.3 here"):
+        rivalry.fit_detector(**fit_options | {"max_error": 0.3}, out=detector.folder)
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(RivalryError, match="not a detector folder"):
+        rivalry.fit_detector(**fit_options, out=tmp_path)
+
+
+def test_too_few_right_answers_are_refused(fit_options, tmp_path):
+    with pytest.raises(RivalryError, match="Too few right answers: 0 of 1500"):
+        rivalry.fit_detector(**fit_options | {"grader": lambda *_: False}, out=tmp_path / "detector")
+    assert not list(tmp_path.iterdir())
+
+
+def test_without_gold_it_predicts_agreement_and_names_a_budget_it_can_keep(llama, tmp_path, capsys):
+    (tmp_path / "q.txt").write_text("\n".join(fact.text for fact in tiny.facts()[::10]))
+    saes = tiny.save_gemma_scope(tmp_path / "saes", [2])
+    fit = [
+        "fit",
+        "--model",
+        str(llama),
+        "--questions",
+        str(tmp_path / "q.txt"),
+        "--sae",
+        str(saes),
+        "--answer-tokens",
+        "2",
+    ]
+    assert main([*fit, "--max-error", "0.001", "--out", str(tmp_path / "strict")]) == 0
+    output = capsys.readouterr().out
+    assert "not that it is right" in output and "No threshold can promise" in output and "answers 0.0%" in output
+    lowest = Detector.load(tmp_path / "strict").card["budget"]["lowest_budget"]
+    assert main([*fit, "--max-error", str(lowest), "--out", str(tmp_path / "kept")]) == 0
+    assert "Abstaining below" in capsys.readouterr().out
+    assert main(["ask", str(tmp_path / "kept"), "What is the capital of Peru?"]) == 0
+    assert "Probability that sampled answers agree" in (output := capsys.readouterr().out) and "promotes" in output
+
+
+def test_ask_without_a_detector_says_how_to_make_one(tmp_path, capsys):
+    assert main(["ask", str(tmp_path), "Who?"]) == main(["ask", "Who?"]) == 2
+    assert capsys.readouterr().err.count("rivalry fit --out") == 2
+
+
+def test_a_subject_stays_in_one_part():
+    questions = [replace(fact, subject=f"subject {n % 300}") for n, fact in enumerate(tiny.facts())]
+    parts = pd.Series(split_by_subject(questions, seed=0)[0])
+    assert (parts.groupby(parts.index % 300).nunique() == 1).all() and parts.nunique() == 3
+
+
+def test_the_budget_holds_at_its_confidence():
+    random, thresholds = np.random.default_rng(0), np.linspace(0, 0.95, 20)
+    errors = []
+    for _ in range(100):
+        scores = random.random(600)  # calibrated, so the error above a threshold t is (1 - t) / 2
+        threshold = budget.promised_threshold(scores, random.random(600) < scores, thresholds, 0.2, 0.9)
+        errors.append(0 if threshold is None else (1 - threshold) / 2)
+    assert np.mean(np.array(errors) > 0.2 + 1e-9) <= 0.1 and np.median(errors) > 0.1
+
+
+@pytest.fixture
+def table(tmp_path, monkeypatch):
+    monkeypatch.setattr(scoring, "_BATCH", 8)
+    rows = pd.DataFrame({"question": [*QUESTIONS, QUESTIONS[0], "word " * 400], "answer": "Peru"})
+    rows.assign(gold=["Peru", "Chad"] * (len(rows) // 2)).to_csv(tmp_path / "q.csv", index=False)
+    return tmp_path / "q.csv"
+
+
+def test_scoring_resumes_from_any_byte(detector, table, tmp_path):
+    out, columns = tmp_path / "scores.jsonl", Columns(answer="gold")
+    scoring.score_file(detector, table, out, columns)
+    whole = out.read_bytes()
+    lines = [json.loads(line) for line in whole.splitlines()]
+    assert [line["question"] for line in lines[:-1]] == [*QUESTIONS, QUESTIONS[0]] and lines[-1]["p_correct"] is None
+    assert {"answer", "p_correct", "abstain", "softmax_confidence", "correct"} <= set(lines[0])
+    for cut in (5, whole.index(b"\n") + 1, len(whole) // 2, len(whole) - 1, len(whole)):
+        out.write_bytes(whole[:cut])
+        assert scoring.score_file(detector, table, out, columns)["scored"] == len(lines) and out.read_bytes() == whole
+
+
+def test_scoring_given_answers_and_never_over_another_file(detector, table, tmp_path):
+    score = ["score", str(detector.folder), str(table), "--given-column", "answer", "--out"]
+    assert main([*score, str(tmp_path / "scores.jsonl")]) == 0
+    scores = pd.read_json(tmp_path / "scores.jsonl", lines=True)
+    assert set(scores["answer"]) == {"Peru"} and scores["correct"][:4].tolist() == [True, False, True, False]
+    before = table.read_bytes()
+    assert main([*score, str(table)]) == 2 and table.read_bytes() == before
+
+
+def test_its_page(detector, page):
+    (detector.folder / "report.html").unlink()
+    assert main(["report", str(detector.folder)]) == 0
+    page.goto((detector.folder / "report.html").as_uri())
+    expect(page.locator("figure svg.marks")).to_have_count(3)
+    expect(page.locator("body")).to_contain_text("Trusted, but wrong")
