@@ -12,7 +12,11 @@ import pandas as pd
 from rivalry.questions.grading import grade, grade_by_substring, normalise
 from rivalry.questions.sources import load_questions
 
-RULES = {"whole words": grade, "substring": lambda question, answer, gold: grade_by_substring(answer, gold)}
+RULES = {
+    "exact match": lambda question, answer, gold: normalise(answer) in map(normalise, gold),
+    "whole words": grade,
+    "substring": lambda question, answer, gold: grade_by_substring(answer, gold),
+}
 
 
 def against_ratings(path):

@@ -46,7 +46,7 @@ def pair_correlations(activations: Any) -> tuple[np.ndarray, np.ndarray, np.ndar
     first, second = np.triu_indices(len(varying), k=1)
     if len(varying) < 2:
         return first, second, np.empty(0)
-    return varying[first], varying[second], np.corrcoef(matrix[:, varying], rowvar=False)[first, second]
+    return varying[first], varying[second], np.atleast_2d(np.corrcoef(matrix[:, varying].T))[first, second]
 
 
 def low_tail(values: np.ndarray) -> float:

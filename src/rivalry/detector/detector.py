@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 
 from rivalry.detector.evidence import Evidence, from_traces
 from rivalry.detector.explanation import Candidate, Explainer
-from rivalry.detector.folder import EXAMPLES, SAE, WEIGHTS, read_card
+from rivalry.detector.folder import LABELS, SAE, WEIGHTS, read_card
 from rivalry.detector.predictor import Predictor
 from rivalry.digests import digest_files
 from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
@@ -27,6 +27,8 @@ from rivalry.storage import read_json
 
 _TRACED_AT_ONCE = 1000
 _EXPLAINED_AT_ONCE = 32
+_UNFAMILIAR = "The question is unlike those that the detector was fitted on."
+_NO_PROMISE = "No threshold could promise this detector's error budget, so it abstains on everything."
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class Detector:
         layer = self.card["sae"]["layer"]
         dictionary = SaeSource(self.folder / SAE, self._checkpoint).load(layer)
         with reading(self.folder):
-            return Explainer(self.model, dictionary, layer, read_json(self.folder / EXAMPLES))
+            return Explainer(self.model, dictionary, layer, read_json(self.folder / LABELS))
 
     def warm_up(self) -> None:
         """Load now what is otherwise loaded on first use."""
@@ -174,8 +176,10 @@ class Detector:
                 abstain=bool(abstain[row]),
                 softmax_confidence=float(said.softmax_confidence),
                 unfamiliar=bool(prediction.unfamiliar[row]),
-                reason="The question is unlike those that the detector was fitted on."
+                reason=_UNFAMILIAR
                 if prediction.unfamiliar[row]
+                else _NO_PROMISE
+                if budget["threshold"] is None
                 else None,
                 prompt_tokens=said.prompt_tokens,
                 answer_tokens=len(said.tokens),

@@ -6,6 +6,7 @@ and see how far the answer's first token falls against its rival's.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,10 @@ class Candidate:
     features: list[Feature]
 
 
-def strongest_examples(dictionary: Dictionary, states: np.ndarray, texts: Sequence[str]) -> dict[str, list[str]]:
+def label_material(
+    dictionary: Dictionary, states: np.ndarray, texts: Sequence[str], first_tokens: np.ndarray
+) -> dict[str, Any]:
+    """The questions on which each feature is strongest, and the tokens with which answers may open."""
     columns = dictionary.encode(states)[0].tocsc()
     examples = {}
     for feature in np.flatnonzero(np.diff(columns.indptr)):
@@ -51,12 +55,12 @@ def strongest_examples(dictionary: Dictionary, states: np.ndarray, texts: Sequen
         examples[str(feature)] = [
             texts[row] for row in columns.indices[own][np.argsort(-columns.data[own])[:_EXAMPLES]]
         ]
-    return examples
+    return {"fires_on": examples, "openings": np.unique(first_tokens).tolist()}
 
 
 class Explainer:
-    def __init__(self, model: Model, dictionary: Dictionary, layer: int, examples: dict[str, list[str]]) -> None:
-        self._model, self.dictionary, self.layer, self._examples = model, dictionary, layer, examples
+    def __init__(self, model: Model, dictionary: Dictionary, layer: int, labels: dict[str, Any]) -> None:
+        self._model, self.dictionary, self.layer, self._labels = model, dictionary, layer, labels
 
     def explain(self, questions: Questions, first_tokens: np.ndarray, states: np.ndarray) -> list[list[Candidate]]:
         """The model's own answer first, then its rivals. first_tokens [questions, n] starts with its own."""
@@ -89,9 +93,9 @@ class Explainer:
         return explanations
 
     def _describe(self, features: np.ndarray, activations: np.ndarray, pushes: np.ndarray) -> list[Feature]:
-        promoted = promoted_tokens(self._model, self.dictionary.decoder[features])
+        promoted = promoted_tokens(self._model, self.dictionary.decoder[features], self._labels["openings"])
         return [
-            Feature(self.layer, feature, activation, push, tokens, self._examples.get(str(feature), []))
+            Feature(self.layer, feature, activation, push, tokens, self._labels["fires_on"].get(str(feature), []))
             for feature, activation, push, tokens in zip(
                 features.tolist(), activations.tolist(), pushes.tolist(), promoted, strict=True
             )

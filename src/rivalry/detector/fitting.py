@@ -19,8 +19,8 @@ from rivalry import progress
 from rivalry.detector import budget
 from rivalry.detector.detector import Detector
 from rivalry.detector.evidence import Evidence, gather, probed_layers
-from rivalry.detector.explanation import strongest_examples
-from rivalry.detector.folder import CARD, EXAMPLES, HELD_OUT, SAE, WEIGHTS, read_card
+from rivalry.detector.explanation import label_material
+from rivalry.detector.folder import CARD, HELD_OUT, LABELS, SAE, WEIGHTS, read_card
 from rivalry.detector.predictor import FOLDS, Prediction, fit_predictor
 from rivalry.digests import digest, digest_files, random_stream
 from rivalry.engine.tracing import PLACES
@@ -153,9 +153,10 @@ class Fitting:
         scores = on_held.probabilities if options.max_error is None else on_held.promised_scores
         save_file(predictor.arrays, folder / WEIGHTS)
         dictionary.save(folder / SAE)
-        write_json(
-            folder / EXAMPLES, strongest_examples(dictionary, own.states("prompt end", place), texts[fitting].tolist())
+        labels = label_material(
+            dictionary, own.states("prompt end", place), texts[fitting].tolist(), np.stack(own.table["first_tokens"])
         )
+        write_json(folder / LABELS, labels)
         write_json(folder / HELD_OUT, table.to_dict("records"))
         weights = digest_files([folder / WEIGHTS], whole=True)
         card = {

@@ -8,7 +8,7 @@ from rivalry.storage import read_manifest
 
 CARD = "detector.json"
 WEIGHTS = "predictor.safetensors"
-EXAMPLES = "feature_examples.json"
+LABELS = "feature_labels.json"
 HELD_OUT = "held_out.json"
 SAE = "sae"
 

@@ -22,9 +22,10 @@ from rivalry.progress import Advance, silent
 from rivalry.stats.ranking import auroc
 
 FOLDS = 4
-_COMPONENTS = 128
-_SITES = 12
-_LANDMARKS = 4096
+_COMPONENTS = 256
+_PROJECTED = 4096
+_SITES = 10
+_LANDMARKS = 8192
 _SHARPNESS = 2.5
 _PENALTY = 0.02
 _STATISTICS_SCALE = 0.03
@@ -100,7 +101,7 @@ def _spread(matrix: np.ndarray) -> np.ndarray:
 
 
 def _projected_rows(count: int) -> int:
-    return min(_LANDMARKS, count * 3 // 4)
+    return min(_PROJECTED, count * 3 // 4)
 
 
 def _choose_sites(evidence: Evidence, right: np.ndarray, advance: Advance) -> dict[str, np.ndarray]:

@@ -95,7 +95,7 @@ def _choose_device(device: str) -> str:
 def fast_in_bfloat16(device: str) -> bool:
     if device.startswith("cuda"):
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # absent from older PyTorch
+    capabilities: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()  # absent from older PyTorch
     return device == "cpu" and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 

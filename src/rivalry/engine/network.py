@@ -28,7 +28,7 @@ def load(checkpoint: Checkpoint) -> tuple["Network", Any]:
     capped = getattr(checkpoint.config.get_text_config(), "attn_logit_softcapping", None)
     try:
         tokenizer = AutoTokenizer.from_pretrained(checkpoint.name, **source)
-        module, loading = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             checkpoint.name,
             dtype=DTYPES[checkpoint.dtype],
             device_map=checkpoint.device,
@@ -38,6 +38,7 @@ def load(checkpoint: Checkpoint) -> tuple["Network", Any]:
         )
     except (OSError, ValueError, SafetensorError) as error:
         raise RivalryError(f"Can't load {checkpoint.name} as a causal model: {first_line(error)}") from error
+    module, loading = loaded
     if missing := sorted(loading["missing_keys"]):
         raise RivalryError(f"{checkpoint.name} lacks weights that would be left random, such as {missing[0]}.")
     return Network(module), tokenizer

@@ -80,12 +80,15 @@ def direct_effect(model: "Model", directions: Any) -> Tensor:
     return (forward - backward) / 2  # the difference cancels any bias in the norm or the head
 
 
-def promoted_tokens(model: "Model", directions: np.ndarray, count: int = 6) -> list[list[str]]:
-    """The tokens whose logits each direction raises most."""
+def promoted_tokens(model: "Model", directions: np.ndarray, among: Sequence[int], count: int = 6) -> list[list[str]]:
+    """Those of the tokens `among` whose logits each direction raises most.
+
+    Over a whole vocabulary the winners are fragments that the model would never say, and tell a reader nothing.
+    """
     batches = (directions[start : start + 256] for start in range(0, len(directions), 256))
-    known = len(model.tokenizer)  # a head may have spare rows
-    tops = [row for batch in batches for row in direct_effect(model, batch)[:, :known].topk(count).indices.tolist()]
-    return [[model.tokenizer.decode([token]) for token in row] for row in tops]
+    effects = (direct_effect(model, batch)[:, list(among)] for batch in batches)
+    tops = [row for effect in effects for row in effect.topk(min(count, len(among))).indices.tolist()]
+    return [[model.tokenizer.decode([among[place]]) for place in row] for row in tops]
 
 
 def _teams(

@@ -99,4 +99,5 @@ def intervals(along: str, title: str, style: dict[str, Any], axis_format: str = 
     }
     span: dict[str, Any] = {along: channel("low:Q", **options), f"{along}2": "high:Q"}
     lines = alt.Chart().mark_rule(strokeWidth=2).encode(**span, **across, color=style["color"])
-    return [lines, points().encode(**{along: channel("effect:Q", **options)}, **across, **style)]
+    centre: dict[str, Any] = {along: channel("effect:Q", **options)}
+    return [lines, points().encode(**centre, **across, **style)]

@@ -13,6 +13,8 @@ from rivalry.report.figures import study_figures
 from rivalry.results import REPORT, Study
 from rivalry.storage import write_bytes
 
+_EXPOSE_VEGA = "window.vegaEmbed = vegaEmbed;"
+
 
 def _show(value: Any, form: str = "") -> str:
     if isinstance(value, bool):
@@ -21,7 +23,7 @@ def _show(value: Any, form: str = "") -> str:
 
 
 def _vega() -> str:
-    return vl_convert.javascript_bundle().replace("</script", "<\\/script")
+    return vl_convert.javascript_bundle(_EXPOSE_VEGA).replace("</script", "<\\/script")
 
 
 def render(template: str, **context: Any) -> str:

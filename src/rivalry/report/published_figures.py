@@ -131,7 +131,12 @@ def gap_against_strength(study: Study) -> Figure | None:
         return None
     data = table.assign(multiplier=table["multiplier"].map("{:g}".format))
     dots = points().encode(
-        alt.X("correlation:Q", title="The pair's correlation", scale=alt.Scale(zero=False, padding=12)),
+        alt.X(
+            "correlation:Q",
+            title="The pair's correlation",
+            scale=alt.Scale(zero=False, padding=12),
+            axis=alt.Axis(tickCount=5),
+        ),
         alt.Y("gap:Q", title="Flip rate, rivalry less random", axis=alt.Axis(format="+%")),
         **series("multiplier", data["multiplier"].unique().tolist(), "Multiplier"),
     )

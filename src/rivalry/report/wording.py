@@ -99,7 +99,7 @@ def describe_judgement(judgement: dict[str, Any], predicts: str) -> str:
         f"Answer: {judgement['answer']!r}",
         f"Probability that {meaning}: {judgement['p_correct']:.2f} (softmax confidence {judgement['softmax_confidence']:.2f})",
         f"Abstain: {'yes' if judgement['abstain'] else 'no'}",
-        *filter(None, [judgement["reason"], predicts == "agreement" and AGREEMENT]),
+        *filter(None, [judgement["reason"], AGREEMENT if predicts == "agreement" else None]),
         "",
         "Answers that the model weighed, and the SAE features that push for each:",
     ]

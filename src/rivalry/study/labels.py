@@ -8,13 +8,19 @@ from rivalry.stages import Stage, skipped
 from rivalry.study.setup import Setup
 
 
-def label_features(setup: Setup, pair_tables: list[pd.DataFrame]) -> Stage:
+def label_features(setup: Setup, answers: pd.DataFrame, pair_tables: list[pd.DataFrame]) -> Stage:
     if not pair_tables:
         return skipped("there are no pairs")
+    texts = {
+        *answers["answer"],
+        *(text for name in ("sampled_answers", "gold") for own in answers[name] for text in own),
+    }
+    spelled = setup.model.tokenizer([f" {text[:40]}" for text in texts], add_special_tokens=False)["input_ids"]
+    openings = sorted({tokens[0] for tokens in spelled if tokens})
     parts = []
     for layer, pairs in pd.concat(pair_tables).groupby("layer"):
         features = np.unique(pairs[["feature_a", "feature_b"]])
-        tokens = promoted_tokens(setup.model, setup.dictionary(layer).decoder[features])
+        tokens = promoted_tokens(setup.model, setup.dictionary(layer).decoder[features], openings)
         page = setup.saes.neuronpedia_page(layer)
         links = [page and f"{page}/{feature}" for feature in features]
         parts.append(pd.DataFrame({"layer": layer, "feature": features, "promotes": tokens, "neuronpedia": links}))

@@ -102,6 +102,6 @@ def _publish(setup: Setup, survey: Survey, folder: RunFolder, analyses: dict[str
         **values,
     }
     pair_tables = [tables[name] for name in ("pairs", "steered_pairs") if name in tables]
-    tables |= folder.stage("labels", lambda: label_features(setup, pair_tables)).tables
+    tables |= folder.stage("labels", lambda: label_features(setup, survey.table, pair_tables)).tables
     features = {layer: data.features for layer, data in survey.layers.items()}
     folder.publish(summary, questions, tables | {"health": pd.DataFrame(health)}, features)

@@ -24,7 +24,7 @@ function listPairs(view, study) {
     -pair.correlation >= Number(strength) &&
     (!holds || pair.holds) &&
     (!effect || (!missing(pair.changed) && (effect === "steered" || causalEffect(pair) > 0)));
-  explorerList(view, study.pairs, columns, keeps, columns[2]);
+  explorerList(view, study.pairs, columns, keeps, columns[3]);
 }
 
 function pairScatter(pair, study) {
@@ -37,7 +37,7 @@ function pairScatter(pair, study) {
     encoding: {
       x: axis("a", pair.a),
       y: axis("b", pair.b),
-      color: { field: "entropy", type: "quantitative", title: "Entropy", scale: { scheme: "viridis", domain: [0, 1] }, legend: { gradientThickness: 10 } },
+      color: { field: "entropy", type: "quantitative", title: "Entropy", scale: { scheme: "viridis", domain: [0, 1] }, legend: { gradientThickness: 8, orient: "top", titleOrient: "left", gradientLength: 120 } },
       tooltip: [{ field: "question" }, { field: "entropy", format: ".2f" }],
     },
     config: { view: { stroke: null }, axis: { titleFontWeight: "normal" }, legend: { titleFontWeight: "normal" } },
@@ -52,7 +52,7 @@ function describeSide(feature, rival, rate, study) {
     "section",
     {},
     heading(`Feature ${feature.feature}`),
-    muted(`Fires on ${percent(rate)} of questions. It promotes:`),
+    muted(`Fires on ${percent(rate)} of questions. Of the tokens that open answers, it promotes:`),
     chips(feature.promotes.map(tokenText)),
     muted("It wins by most on:"),
     element("ul", {}, wins.slice(0, 5).map((question) => element("li", {}, questionLink(question)))),
