@@ -63,7 +63,7 @@ class Data:
     def compare(self, name, scores, rows, ours=None):
         """One table row: a signal on `rows`, and the detector's ranking error as a share of its own, paired."""
         ours = self.prediction.probabilities[rows] if ours is None else ours
-        right, weights = self.right[rows], bootstrap.resamples(len(rows), np.random.default_rng(0))
+        right, weights = self.right[rows], bootstrap.cluster_resamples(self.subjects[rows], np.random.default_rng(0))
         cells = []
         for groups in (None, self.groups[rows]):
             own, detector = (
@@ -178,9 +178,8 @@ def error_budget(detector, data, options):
             thresholds, outcomes = budget.candidate_thresholds(scores[data.fitting]), []
             for _ in range(200):
                 sets = (random.random(data.subjects.max() + 1) < 0.5)[data.subjects[unseen]]
-                threshold = budget.promised_threshold(
-                    scores[unseen[sets]], data.right[unseen[sets]], thresholds, max_error, 0.9
-                )
+                setting = unseen[sets][budget.one_for_each(data.subjects[unseen[sets]])]
+                threshold = budget.promised_threshold(scores[setting], data.right[setting], thresholds, max_error, 0.9)
                 outcome = budget.answered(scores[unseen[~sets]], data.right[unseen[~sets]], threshold)
                 outcomes.append((outcome["share_answered"], (outcome["error"] or 0) > max_error))
             share, broken = np.mean(outcomes, axis=0)

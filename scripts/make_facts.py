@@ -70,7 +70,7 @@ def country_facts():
         name, capital = with_article(row["name"].strip()), row["capital"].strip()
         if capital:
             yield "capital", name, f"What is the capital of {name}?", [capital]
-            yield "capital of", capital, f"{capital} is the capital of which country or territory?", country_names(code)
+            yield "capital of", name, f"{capital} is the capital of which country or territory?", country_names(code)
         yield "continent", name, f"On which continent is {name}?", spellings(continents[row["continentcode"]])
         currencies = get_territory_currencies(code, start_date=AS_OF)
         if row["currencyname"] and row["currencycode"] in currencies:
@@ -117,9 +117,9 @@ def element_facts():
         name, symbol, number = element.name, element.symbol, element.number
         if number > 0:
             yield "element symbol", name, f"What is the chemical symbol of {name}?", [symbol]
-            yield "element name", symbol, f"Which element has the symbol {symbol}?", spellings(name)
+            yield "element name", name, f"Which element has the symbol {symbol}?", spellings(name)
             yield "atomic number", name, f"What is the atomic number of {name}?", [str(number)]
-            yield "element by number", str(number), f"Which element has atomic number {number}?", spellings(name)
+            yield "element by number", name, f"Which element has atomic number {number}?", spellings(name)
 
 
 def main():

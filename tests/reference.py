@@ -10,7 +10,9 @@ class Reference:
     def __init__(self, name, prompt):
         self.prompt = prompt
         self.tokenizer = AutoTokenizer.from_pretrained(name)
-        self.model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, attn_implementation="eager")
+        self.model = AutoModelForCausalLM.from_pretrained(
+            name, dtype=torch.float32, attn_implementation="eager", use_kernels=False
+        )
         base = self.model.base_model
         self.blocks = base.layers if hasattr(base, "layers") else base.h
 

@@ -74,7 +74,10 @@ def test_answers_made_elsewhere(detector):
         and other.abstain
         and "own answer" in other.reason
     )
-    assert empty.p_correct is None and "1 to 16 tokens" in empty.reason
+    assert empty.p_correct is None and "1 to 64 tokens" in empty.reason
+    odd = [f"not {own.answer}", "It is, as far as anyone knows, the city of Ouagadougou", 1969, "\ud83d"]
+    *scored, broken = detector.ask(pd.DataFrame({"question": [own.question] * 4}), odd, explain=False, strict=False)
+    assert all(each.abstain and each.p_correct != same.p_correct for each in scored) and "Unicode" in broken.reason
     with pytest.raises(RivalryError, match="takes 1 to"):
         detector.ask(["word " * 400])
 
@@ -95,6 +98,13 @@ def test_a_folder_holds_one_detector(detector, fit_options, tmp_path):
     assert rivalry.fit_detector(**fit_options, out=detector.folder).id == detector.id
     with pytest.raises(RivalryError, match="max_error is 0.2 there and 0.3 here"):
         rivalry.fit_detector(**fit_options | {"max_error": 0.3}, out=detector.folder)
+
+    def opposite(*case):
+        return not fit_options["grader"](*case)
+
+    opposite.__qualname__ = fit_options["grader"].__qualname__
+    with pytest.raises(RivalryError, match="its grader judged otherwise"):
+        rivalry.fit_detector(**fit_options | {"grader": opposite}, out=detector.folder)
     (tmp_path / "notes.txt").touch()
     with pytest.raises(RivalryError, match="not a detector folder"):
         rivalry.fit_detector(**fit_options, out=tmp_path)
@@ -126,6 +136,7 @@ def test_without_gold_it_predicts_agreement_and_names_a_budget_it_can_keep(llama
     lowest = Detector.load(tmp_path / "strict").card["budget"]["lowest_budget"]
     assert main([*fit, "--max-error", str(lowest), "--out", str(tmp_path / "kept")]) == 0
     assert "Abstaining below" in capsys.readouterr().out
+    assert Detector.load(tmp_path / "kept").ask("Who?", explain=False)[0].predicts == "agreement"
     assert main(["ask", str(tmp_path / "kept"), "What is the capital of Peru?"]) == 0
     assert "Probability that sampled answers agree" in (output := capsys.readouterr().out) and "promotes" in output
 
@@ -142,7 +153,7 @@ def test_a_subject_stays_in_one_part():
 
 
 def test_the_budget_holds_at_its_confidence():
-    random, thresholds = np.random.default_rng(0), np.linspace(0, 0.95, 20)
+    random, thresholds = np.random.default_rng(0), np.linspace(0, 1, 21)
     errors = []
     for _ in range(100):
         scores = random.random(600)  # calibrated, so the error above a threshold t is (1 - t) / 2
@@ -155,7 +166,7 @@ def test_the_budget_holds_at_its_confidence():
 def table(tmp_path, monkeypatch):
     monkeypatch.setattr(scoring, "_BATCH", 8)
     rows = pd.DataFrame({"question": [*QUESTIONS, QUESTIONS[0], "word " * 400], "answer": "Peru"})
-    rows.assign(gold=["Peru", "Chad"] * (len(rows) // 2)).to_csv(tmp_path / "q.csv", index=False)
+    rows.assign(gold=["Peru", "Chad"] * (len(rows) // 2), ID=rows.index + 100).to_csv(tmp_path / "q.csv", index=False)
     return tmp_path / "q.csv"
 
 
@@ -165,7 +176,9 @@ def test_scoring_resumes_from_any_byte(detector, table, tmp_path):
     whole = out.read_bytes()
     lines = [json.loads(line) for line in whole.splitlines()]
     assert [line["question"] for line in lines[:-1]] == [*QUESTIONS, QUESTIONS[0]] and lines[-1]["p_correct"] is None
-    assert {"answer", "p_correct", "abstain", "softmax_confidence", "correct"} <= set(lines[0])
+    assert {"answer", "p_correct", "abstain", "softmax_confidence", "correct"} <= set(lines[0]) and lines[9][
+        "id"
+    ] == "109"
     for cut in (5, whole.index(b"\n") + 1, len(whole) // 2, len(whole) - 1, len(whole)):
         out.write_bytes(whole[:cut])
         assert scoring.score_file(detector, table, out, columns)["scored"] == len(lines) and out.read_bytes() == whole

@@ -216,3 +216,9 @@ def test_a_given_answer_is_traced_as_if_the_model_had_said_it(llama):
     assert found.answer.text == "Burkina Faso"
     assert found.answer.probability == pytest.approx(chances.double().prod().item(), rel=1e-2, abs=0)
     assert found.states[-1, 0] == pytest.approx(whole.look("Who?")[1][2].numpy(), abs=1e-3)
+
+
+def test_a_traces_question_states_are_the_questions_and_not_a_passages(llama):
+    model = Model(llama, "Q: {question}\nPassage: {passage}\nA:")
+    one, other = trace(model, [{"question": "Who is it?", "passage": text * 30} for text in ("Peru ", "Chad ")], [1])
+    assert one.states[0] == pytest.approx(other.states[0]) and one.states[2] != pytest.approx(other.states[2])

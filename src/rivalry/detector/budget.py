@@ -12,12 +12,21 @@ def candidate_thresholds(scores: np.ndarray) -> np.ndarray:
     return np.unique(np.quantile(scores, 1 - _SHARES_ANSWERED))
 
 
+def one_for_each(subjects: np.ndarray) -> np.ndarray:
+    """The first row of each subject. The test needs independent trials, and questions on one subject are not."""
+    return np.sort(np.unique(subjects, return_index=True)[1])
+
+
 def promised_threshold(
     scores: np.ndarray, right: np.ndarray, thresholds: np.ndarray, max_error: float, confidence: float
 ) -> float | None:
     """The lowest threshold at which, with this confidence, at most `max_error` of the answers given are wrong."""
     from mapie.risk_control import BinaryClassificationController
 
+    # A threshold that answers nothing gets a p-value of NaN from MAPIE, which then rejects all the others too.
+    thresholds = thresholds[thresholds <= scores.max()]
+    if not len(thresholds):
+        return None
     controller = BinaryClassificationController(
         lambda given: np.column_stack([1 - np.asarray(given), given]),
         "precision",

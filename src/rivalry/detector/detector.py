@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from safetensors.numpy import load_file
 
 from rivalry.detector.evidence import Evidence, from_traces
@@ -19,7 +20,7 @@ from rivalry.engine.model import Model
 from rivalry.engine.tracing import script, trace
 from rivalry.errors import RivalryError
 from rivalry.questions.cells import cell_text, one_line
-from rivalry.questions.grading import grade
+from rivalry.questions.grading import grade, normalise
 from rivalry.questions.prompts import Prompt, Questions
 from rivalry.results import reading
 from rivalry.sae.sources import SaeSource
@@ -37,6 +38,8 @@ class Judgement:
     answer: str
     p_correct: float | None = None
     """None where the question or the given answer can't be judged."""
+    predicts: str = "correct"
+    """Or "agreement", from a fit with no gold answers: then p_correct is that sampled answers agree."""
     abstain: bool = True
     softmax_confidence: float | None = None
     unfamiliar: bool = False
@@ -102,7 +105,7 @@ class Detector:
 
     def ask(
         self,
-        questions: str | Questions,
+        questions: str | Mapping[str, str] | Questions | pd.DataFrame,
         answers: Sequence[str | None] | None = None,
         explain: bool | Sequence[bool] = True,
         strict: bool = True,
@@ -112,13 +115,19 @@ class Detector:
         Explanations cost several times the answer. With `strict` off, a question that can't be judged
         gets no probability and a reason, in place of an error.
         """
-        fields = [_tidied(question) for question in ([questions] if isinstance(questions, str) else questions)]
-        given = [None] * len(fields) if answers is None else list(answers)
+        items = [questions] if isinstance(questions, str | Mapping) else questions
+        fields = [_tidied(item) for item in (items.to_dict("records") if isinstance(items, pd.DataFrame) else items)]
+        given = [
+            None if answer is None else cell_text(answer)
+            for answer in ([None] * len(fields) if answers is None else answers)
+        ]
         if isinstance(answers, str) or len(given) != len(fields):
             raise RivalryError(f"answers must be a list of {len(fields)}, one for each question.")
         wanted = np.broadcast_to(explain, len(fields))
         results = [
-            Judgement(own.get("question", ""), answer or "", reason=self._problem(own, answer))
+            Judgement(
+                own.get("question", ""), answer or "", predicts=self.card["predicts"], reason=self._problem(own, answer)
+            )
             for own, answer in zip(fields, given, strict=True)
         ]
         if strict and (problem := next((result.reason for result in results if result.reason), None)):
@@ -135,9 +144,12 @@ class Detector:
         if not fields.get("question"):
             return "The question is empty."
         try:
-            self.model.tokenize([fields])
-            if answer is not None:
-                script(self.model, answer)
+            "".join([*fields.values(), answer or ""]).encode()
+            (prompt,) = self.model.tokenize([fields])
+            if answer is not None and len(prompt) + len(script(self.model, answer)) > self.model.network.context_length:
+                return "The prompt and the answer together are past the model's context length."
+        except UnicodeEncodeError:
+            return "The text is not valid Unicode."
         except RivalryError as error:
             return str(error)
         return None
@@ -147,7 +159,7 @@ class Detector:
         foreign = {
             row: answer
             for row, (answer, own) in enumerate(zip(given, judged, strict=True))
-            if answer is not None and not grade(own.question, answer, [own.answer])
+            if answer is not None and normalise(answer) != normalise(own.answer)
         }
         if foreign:
             _, forced = self._assess([fields[row] for row in foreign], list(foreign.values()))
@@ -166,13 +178,13 @@ class Detector:
         texts = [own["question"] for own in fields]
         prediction = self.predictor.predict(evidence, texts)
         budget = self.card["budget"]
-        scores = prediction.probabilities if budget["max_error"] is None else prediction.promised_scores
-        abstain = scores < (np.inf if budget["threshold"] is None else budget["threshold"])
+        abstain = prediction.promised_scores < (np.inf if budget["threshold"] is None else budget["threshold"])
         return evidence, [
             Judgement(
                 question=texts[row],
                 answer=said.answer,
                 p_correct=float(prediction.probabilities[row]),
+                predicts=self.card["predicts"],
                 abstain=bool(abstain[row]),
                 softmax_confidence=float(said.softmax_confidence),
                 unfamiliar=bool(prediction.unfamiliar[row]),
@@ -183,7 +195,7 @@ class Detector:
                 else None,
                 prompt_tokens=said.prompt_tokens,
                 answer_tokens=len(said.tokens),
-                cut_short=said.length >= self.card["answer_tokens"],
+                cut_short=answers is None and said.length >= self.card["answer_tokens"],
             )
             for row, said in enumerate(evidence.table.itertuples())
         ]
@@ -192,11 +204,10 @@ class Detector:
         """The predictor has only seen the model's own answers, so it may take knowing the topic for being right.
         An answer that contradicts the model's own can be right only where that one is wrong."""
         probability = other.p_correct or 0.0
-        if not grade(own.question, own.answer, [other.answer]):
+        if not (grade("", own.answer, [other.answer]) or grade("", other.answer, [own.answer])):
             probability = min(probability, 1 - (own.p_correct or 0.0))
         reason = f"The model's own answer is {own.answer!r}. Calibration and the error budget cover only its own."
-        abstain = self.card["budget"]["max_error"] is not None or probability < self.card["budget"]["threshold"]
-        return replace(other, p_correct=probability, abstain=abstain, reason=reason)
+        return replace(other, p_correct=probability, abstain=True, reason=reason)
 
     def _explain(
         self, fields: list[dict[str, str]], evidence: Evidence, rows: np.ndarray

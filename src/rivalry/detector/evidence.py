@@ -49,7 +49,7 @@ def from_traces(traces: Sequence[Trace]) -> Evidence:
     rows = [
         {
             "answer": each.answer.text,
-            "softmax_confidence": each.top_probabilities[0, 0],
+            "softmax_confidence": each.answer.confidence,
             "answer_probability": each.answer.probability,
             "prompt_tokens": each.prompt_tokens,
             "length": each.length,

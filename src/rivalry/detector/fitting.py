@@ -42,7 +42,7 @@ from rivalry.storage import FORMAT, atomically, holds_files, name_differences, w
 FITTING, BUDGET, HELD = "fitting", "budget", "held out"
 _FEWEST_OF_EACH = {FITTING: 15, BUDGET: 2, HELD: 2}
 _FEWEST_QUESTIONS = 60
-_FEWEST_SUBJECTS = 100
+_FEWEST_SUBJECTS = 30
 _SAMPLES = 10
 _EXPLAINED_DEPTH = 0.8
 
@@ -55,6 +55,9 @@ def fit_detector(*, grader: Grader | None = None, **options: Any) -> Detector:
     if (out / CARD).is_file():
         if differences := name_differences(read_card(out)["identity"], fitting.identity):
             raise RivalryError(f"{out} holds another detector: {differences}. Choose another --out.")
+        # A function's name does not pin what it does.
+        if grader and digest(fitting.labelled()[2].tolist()) != read_card(out)["labels"]:
+            raise RivalryError(f"{out} holds another detector: its grader judged otherwise. Choose another --out.")
     elif holds_files(out):
         raise RivalryError(f"{out} exists, and is not a detector folder. Choose another --out.")
     else:
@@ -65,9 +68,13 @@ def fit_detector(*, grader: Grader | None = None, **options: Any) -> Detector:
     return Detector(out, read_card(out), fitting.inputs.checkpoint)
 
 
+def _has_subjects(questions: Sequence[Question]) -> bool:
+    return len({question.subject for question in questions}) >= _FEWEST_SUBJECTS
+
+
 def split_by_subject(questions: Sequence[Question], seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Each question's part and its unit: the subject, where the file names enough of them, or else the question."""
-    by_subject = len({question.subject for question in questions}) >= _FEWEST_SUBJECTS
+    by_subject = _has_subjects(questions)
     units = [normalise(question.subject) if by_subject and question.subject else question.key for question in questions]
     fifths = [int(digest(seed, "fifth", unit), 16) % 5 for unit in units]
     return np.array([HELD, BUDGET, FITTING, FITTING, FITTING])[fifths], codes(units, len(units))
@@ -132,6 +139,7 @@ class Fitting:
         self._check_counts(parts, right)
         texts = np.array([question.text for question in questions], dtype=object)
         fitting, setting, held = (np.flatnonzero(parts == part) for part in (FITTING, BUDGET, HELD))
+        setting = setting[budget.one_for_each(units[setting])]
         own = evidence.rows(fitting)
         with progress.bar("Fitting probes", len(PLACES) * len(self.layers) + FOLDS) as advance:
             predictor, unseen_scores = fit_predictor(own, texts[fitting], right[fitting], units[fitting], advance)
@@ -150,7 +158,6 @@ class Fitting:
             unfamiliar=on_held.unfamiliar,
             rivalry=np.nan_to_num(prompt_rivalry(features.toarray(), dictionary.decoder), nan=1.0),
         )
-        scores = on_held.probabilities if options.max_error is None else on_held.promised_scores
         save_file(predictor.arrays, folder / WEIGHTS)
         dictionary.save(folder / SAE)
         labels = label_material(
@@ -171,13 +178,16 @@ class Fitting:
             "sae": {"layer": self._sae_layer, "unexplained_variance": health.unexplained_variance},
             "questions": {
                 "name": self.inputs.question_set.name,
+                "split_by": "subject" if _has_subjects(questions) else "question",
                 FITTING: len(fitting),
                 BUDGET: len(setting),
                 HELD: len(held),
             },
             "budget": promise,
-            "held_out": _measure(table, options.seed) | budget.answered(scores, right[held], promise["threshold"]),
+            "held_out": _measure(table, units[held], options.seed)
+            | budget.answered(on_held.promised_scores, right[held], promise["threshold"]),
             "weights": weights,
+            "labels": digest(right.tolist()),
             "identity": self.identity,
             "versions": library_versions(),
         }
@@ -214,9 +224,9 @@ class Fitting:
         return Dictionary(sae, "trained here", self._sae_layer, checkpoint)
 
 
-def _measure(table: pd.DataFrame, seed: int) -> dict[str, Any]:
+def _measure(table: pd.DataFrame, units: np.ndarray, seed: int) -> dict[str, Any]:
     right, groups = table["correct"].to_numpy(), codes(table["group"], len(table))
-    weights = bootstrap.resamples(len(table), random_stream(seed, "held-out intervals"))
+    weights = bootstrap.cluster_resamples(units, random_stream(seed, "held-out intervals"))
     names = {
         "p_correct": "detector",
         "softmax_confidence": "softmax confidence",

@@ -41,7 +41,7 @@ class Prediction:
 
     @property
     def promised_scores(self) -> np.ndarray:
-        """What an error budget's threshold applies to. It promises nothing on unfamiliar questions."""
+        """What the threshold for answering applies to. Nothing is promised on unfamiliar questions."""
         return np.where(self.unfamiliar, 0.0, self.probabilities)
 
 

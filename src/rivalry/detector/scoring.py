@@ -12,7 +12,8 @@ from rivalry import progress
 from rivalry.detector.detector import Detector
 from rivalry.digests import digest
 from rivalry.errors import RivalryError
-from rivalry.questions.files import read_rows
+from rivalry.questions.cells import cell_text
+from rivalry.questions.files import Row, read_rows
 from rivalry.questions.grading import grade
 from rivalry.questions.table import Columns, Layout, Question
 from rivalry.storage import exclusively
@@ -23,17 +24,22 @@ _BATCH = 1000
 def score_file(detector: Detector, path: Path, out: Path, columns: Columns) -> dict[str, int]:
     """Counts of the rows scored and answered. `columns.given` names answers that the file already holds."""
     columns = replace(columns, others=[*detector.other_columns, *filter(None, [columns.given])])
-    total = sum(map(len, _batches(path, columns)))  # a bad row is then refused before any long work
+    layout = _layout(path, columns)
+    total = sum(map(len, _batches(path, columns, layout)))  # a bad row is then refused before any long work
     counts = {"scored": 0, "answered": 0}
     lock = out.with_name(f".{out.name}.lock")
     with exclusively(lock, out), out.open("a+b") as file, progress.bar("Scoring", total) as advance:
         file.seek(0)
-        for batch in _batches(path, columns):
-            ids = [digest(detector.id, question.fields, sorted(question.answers), columns.given) for question in batch]
-            lines = _finished_lines(file, ids, out)
+        for pairs in _batches(path, columns, layout):
+            batch = [question for question, _ in pairs]
+            keys = [digest(detector.id, question.fields, sorted(question.answers), columns.given) for question in batch]
+            lines = _finished_lines(file, keys, out)
             if len(lines) < len(batch):
                 # The whole batch is run, as in an unbroken run: its makeup moves bfloat16 results.
-                new = _score(detector, batch, ids, columns.given)[len(lines) :]
+                new = _score(detector, batch, columns.given)
+                new = [{"key": key} | own_id | line for key, (_, own_id), line in zip(keys, pairs, new, strict=True)][
+                    len(lines) :
+                ]
                 file.write("".join(json.dumps(line) + "\n" for line in new).encode())
                 file.flush()
                 lines += new
@@ -45,20 +51,26 @@ def score_file(detector: Detector, path: Path, out: Path, columns: Columns) -> d
     return counts
 
 
-def _batches(path: Path, columns: Columns) -> Iterator[list[Question]]:
+def _layout(path: Path, columns: Columns) -> Layout:
+    """Objects may differ in their fields, so every row has a say."""
+    names = dict.fromkeys(name for row in read_rows(path, columns.is_question) for name in row.cells)
+    return Layout(path.name, [Row("", names)] if names else [], columns)
+
+
+def _batches(path: Path, columns: Columns, layout: Layout) -> Iterator[list[tuple[Question, dict[str, str]]]]:
+    """Questions, each with the file's own id for it, if there is one."""
     rows = read_rows(path, columns.is_question)
-    batch = list(islice(rows, _BATCH))
-    while True:
-        yield list(map(Layout(path.name, batch, columns).read, batch))
-        if not (batch := list(islice(rows, _BATCH))):
-            return
+    while batch := list(islice(rows, _BATCH)):
+        named = ([cell for name, cell in row.cells.items() if name.lower() == "id"] for row in batch)
+        ids = ({"id": cell_text(cells[0])} if cells else {} for cells in named)
+        yield list(zip(map(layout.read, batch), ids, strict=True))
 
 
-def _finished_lines(file: BinaryIO, ids: list[str], out: Path) -> list[dict[str, Any]]:
+def _finished_lines(file: BinaryIO, keys: list[str], out: Path) -> list[dict[str, Any]]:
     """The lines that an earlier run wrote for these rows. One that it left unfinished is removed."""
     lines = []
-    for wanted in ids:
-        line, opening = file.readline(), f'{{"id": "{wanted}"'.encode()
+    for wanted in keys:
+        line, opening = file.readline(), f'{{"key": "{wanted}"'.encode()
         if not (line.startswith(opening) or opening.startswith(line)):
             raise RivalryError(f"{out} is not this detector's scores of these questions. Choose another --out.")
         if not line.endswith(b"\n"):
@@ -67,16 +79,15 @@ def _finished_lines(file: BinaryIO, ids: list[str], out: Path) -> list[dict[str,
         try:
             lines.append(json.loads(line))
         except ValueError as error:
-            raise RivalryError(f"{out} has a damaged line, with the id {wanted}. Delete from there on.") from error
+            raise RivalryError(f"{out} has a damaged line, with the key {wanted}. Delete from there on.") from error
     return lines
 
 
-def _score(detector: Detector, batch: list[Question], ids: list[str], given: str | None) -> list[dict[str, Any]]:
+def _score(detector: Detector, batch: list[Question], given: str | None) -> list[dict[str, Any]]:
     answers = [question.columns[given] for question in batch] if given else None
     judgements = detector.ask([question.fields for question in batch], answers, explain=False, strict=False)
     return [
-        {"id": own_id}
-        | judgement.as_dict()
+        judgement.as_dict()
         | ({"correct": grade(question.text, judgement.answer, question.answers)} if question.answers else {})
-        for own_id, question, judgement in zip(ids, batch, judgements, strict=True)
+        for question, judgement in zip(batch, judgements, strict=True)
     ]

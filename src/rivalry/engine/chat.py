@@ -1,7 +1,8 @@
-"""A greedy reply to a conversation, through the model's own chat template."""
+"""Greedy replies to conversations, through the model's own chat template."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from jinja2 import TemplateError
 
@@ -18,7 +19,38 @@ class Reply:
     cut_short: bool
 
 
-def reply(model: Model, messages: Sequence[dict[str, str]], max_tokens: int) -> Reply:
+def replies(model: Model, requests: Sequence[tuple[Sequence[dict[str, str]], int]]) -> list[Reply | RivalryError]:
+    """For each conversation and its token limit, the reply, or why it can have none. They share one tree."""
+    prompts: list[list[int] | RivalryError] = []
+    for messages, _ in requests:
+        try:
+            prompts.append(_prompt(model, messages))
+        except RivalryError as error:
+            prompts.append(error)
+    context = model.network.context_length
+    rooms = [
+        0 if isinstance(p, RivalryError) else int(min(limit, context - len(p)))
+        for p, (_, limit) in zip(prompts, requests, strict=True)
+    ]
+    usable = {row: prompt for row, prompt in enumerate(prompts) if isinstance(prompt, list)}
+    runner = model.runner(max((len(prompt) + rooms[row] for row, prompt in usable.items()), default=0))
+    walkers = {
+        row: Walker(runner.tree.insert(prompt), partial(_has_said, rooms[row])) for row, prompt in usable.items()
+    }
+    model.walk(runner, list(walkers.values()))
+    return [
+        prompt
+        if isinstance(prompt, RivalryError)
+        else Reply(model.reader.decode(said := walkers[row].tokens), len(prompt), len(said), len(said) >= rooms[row])
+        for row, prompt in enumerate(prompts)
+    ]
+
+
+def _has_said(count: int, walker: Walker) -> bool:
+    return len(walker.tokens) >= count
+
+
+def _prompt(model: Model, messages: Sequence[dict[str, str]]) -> list[int]:
     tokenizer = model.tokenizer
     if tokenizer.chat_template:
         try:
@@ -29,12 +61,6 @@ def reply(model: Model, messages: Sequence[dict[str, str]], max_tokens: int) -> 
         text = "".join(f"{message['role']}: {message['content']}\n" for message in messages) + "assistant:"
     # A template writes its own BOS token, which the tokenizer would add again.
     prompt = tokenizer(text, add_special_tokens=not tokenizer.chat_template, verbose=False)["input_ids"]
-    room = min(max_tokens, model.network.context_length - len(prompt))
-    if room < 1:
-        raise RivalryError(
-            f"The conversation has {len(prompt)} tokens, and the model takes {model.network.context_length}."
-        )
-    runner = model.runner(len(prompt) + int(room))
-    walker = Walker(runner.tree.insert(prompt), lambda walker: len(walker.tokens) >= room)
-    model.walk(runner, [walker])
-    return Reply(model.reader.decode(walker.tokens), len(prompt), len(walker.tokens), len(walker.tokens) >= room)
+    if len(prompt) >= (context := model.network.context_length):
+        raise RivalryError(f"The conversation has {len(prompt)} tokens, and the model takes {context}.")
+    return prompt

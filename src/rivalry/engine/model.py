@@ -107,7 +107,9 @@ class Model:
                     prompt_tokens=len(tokens),
                     greedy=reader.answer(greedy[row]),
                     first_words=list(map(reader.first_word, samplers[row])),
-                    sampled_answers=[reader.line(w.tokens) for w in samplers[row]] if whole_answers else None,
+                    sampled_answers=[reader.line(w.tokens[: reader.max_tokens]) for w in samplers[row]]
+                    if whole_answers
+                    else None,
                     states=states[row],
                 )
             advance(len(prompts))
@@ -153,9 +155,15 @@ class Model:
         return prompts
 
     def trees(
-        self, prompts: Sequence[list[int]], new_tokens: int, layers: Sequence[int] = (), steered: int | None = None
+        self,
+        prompts: Sequence[list[int]],
+        new_tokens: int,
+        layers: Sequence[int] = (),
+        steered: int | None = None,
+        steps: int = 0,
     ) -> Iterator[tuple[Runner, dict[int, list[int]]]]:
-        """Runners, each with the prompts for its tree. `new_tokens` bounds the nodes that one prompt grows."""
+        """Runners, each with the prompts for its tree. `new_tokens` bounds the nodes that one prompt grows,
+        and `steps` the length of a walk, where that is more than an answer's."""
         for layer in layers if steered is None else [steered]:
             self.checkpoint.check_layer(layer)
         if not prompts:
@@ -166,7 +174,10 @@ class Model:
         homes = (load - 1) * count // load[-1]
         for home in np.unique(homes):
             members = {index: prompts[index] for index in order[homes == home].tolist()}
-            yield self.runner(max(map(len, members.values())) + self._longest_walk, layers, steered), members
+            yield (
+                self.runner(max(map(len, members.values())) + max(self._longest_walk, steps), layers, steered),
+                members,
+            )
 
     def runner(self, longest: int, layers: Sequence[int] = (), steered: int | None = None) -> Runner:
         """A tree where that is exact for texts of up to `longest` tokens, and plain batches where it is not."""

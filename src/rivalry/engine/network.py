@@ -34,6 +34,7 @@ def load(checkpoint: Checkpoint) -> tuple["Network", Any]:
             device_map=checkpoint.device,
             attn_implementation="eager" if capped else None,
             output_loading_info=True,
+            use_kernels=False,  # newer transformers would download and run kernels from the Hub
             **source,
         )
     except (OSError, ValueError, SafetensorError) as error:

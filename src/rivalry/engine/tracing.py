@@ -18,6 +18,7 @@ from rivalry.questions.prompts import Questions
 
 PLACES = ("question", "question end", "prompt end", "answer start", "answer end")
 ALTERNATIVES = 8
+MOST_GIVEN_TOKENS = 64
 _QUESTION_TOKENS = 48
 _QUESTION_END_TOKENS = 3
 
@@ -50,13 +51,15 @@ def trace(
     """Trace the greedy answers, or make the model say the given ones."""
     all_prompts = model.tokenize(questions)
     scripts = [script(model, answer) for answer in answers] if answers else [()] * len(all_prompts)
-    (frame,) = model.tokenize([dict.fromkeys(model.prompt.columns, "\u2603")])
+    # With a stand-in for the question, a prompt shows which of its tokens are the question's own.
+    stand_ins = [({} if isinstance(q, str) else dict(q)) | {"question": "\u2603"} for q in questions]
+    frames = model.tokenize(stand_ins) if model.prompt.other_columns else model.tokenize(stand_ins[:1]) * len(stand_ins)
+    longest = max(model.reader.max_tokens, *map(len, scripts), 0)
+    finished = (lambda walker: len(walker.tokens) >= len(walker.script)) if answers else model.reader.line_ended
     traces: dict[int, Trace] = {}
-    for runner, prompts in model.trees(all_prompts, model.reader.max_tokens, layers):
+    for runner, prompts in model.trees(all_prompts, longest, layers, steps=longest):
         ends = [runner.tree.insert(tokens) for tokens in prompts.values()]
-        walkers = [
-            Walker(end, model.reader.line_ended, script=scripts[i]) for i, end in zip(prompts, ends, strict=True)
-        ]
+        walkers = [Walker(end, finished, script=scripts[index]) for index, end in zip(prompts, ends, strict=True)]
         steps = _Steps()
         model.walk(runner, walkers, steps.watch)
         paths = runner.tree.paths(np.array([walker.node for walker in walkers]))
@@ -73,7 +76,7 @@ def trace(
                 entropies=entropies,
                 top_tokens=top_tokens,
                 top_probabilities=top_probabilities,
-                states=_states(runner, path[_own_span(prompt, frame)], said[: length + 1]),
+                states=_states(runner, path[_own_span(prompt, frames[index])], said[: length + 1]),
             )
         advance(len(prompts))
     return in_order(traces)
@@ -103,8 +106,8 @@ def script(model: Model, answer: str) -> tuple[int, ...]:
         [ending, ending + text[:2000], ending + text[:2000] + "\n"], add_special_tokens=False
     )["input_ids"]
     start = len(commonprefix([before, spelled]))
-    if not answer.strip() or len(spelled) - start > model.reader.max_tokens:
-        raise RivalryError(f"The answer {answer[:60]!r} must have 1 to {model.reader.max_tokens} tokens.")
+    if not answer.strip() or len(spelled) - start > MOST_GIVEN_TOKENS:
+        raise RivalryError(f"The answer {answer[:60]!r} must have 1 to {MOST_GIVEN_TOKENS} tokens.")
     return tuple(closed[start:])
 
 

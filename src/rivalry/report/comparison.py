@@ -9,6 +9,7 @@ import pandas as pd
 from rivalry.errors import RivalryError
 from rivalry.report.charts import Figure, colour, figure, intervals, reference, series
 from rivalry.report.controlled_figures import GAP_TITLE
+from rivalry.report.exports import save_figures
 from rivalry.report.page import render
 from rivalry.results import Study
 from rivalry.storage import write_bytes
@@ -21,6 +22,7 @@ def write_comparison(studies: Sequence[Study], path: Path) -> Path:
         raise RivalryError(f"{path} exists, and is not an earlier comparison. Choose another --out.")
     runs = label_runs(studies)
     figures = comparison_figures(runs)
+    save_figures(figures, path.with_name(f"{path.stem}-figures"))
     write_bytes(path, render("comparison.html", runs=runs, figures=figures).encode())
     return path
 

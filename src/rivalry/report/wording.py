@@ -62,7 +62,7 @@ def detector_results(card: dict[str, Any]) -> dict[str, str]:
     right, wrong = ("right", "wrong") if card["predicts"] == "correct" else ("agreed", "disputed")
     overview = (
         f"Fitted on {questions['fitting']:,} questions of {questions['name']}. The figures are for "
-        f"{questions['held out']:,} others, on which {held['accuracy']:.1%} of the answers are {right}."
+        f"{questions['held out']:,} others, split by {questions['split_by']}, on which {held['accuracy']:.1%} of the answers are {right}."
     )
     if card["predicts"] == "agreement":
         overview += f" {AGREEMENT}"
@@ -78,7 +78,7 @@ def detector_results(card: dict[str, Any]) -> dict[str, str]:
     else:
         lowest = budget["lowest_budget"]
         rule = f"No threshold can promise a budget of {budget['max_error']:g}, so it abstains on everything. " + (
-            f"The lowest budget that it can promise is --max-error {lowest:g}."
+            f"The lowest budget that it can promise is {lowest:g}: fit again with that --max-error and another --out."
             if lowest
             else "It can promise no budget."
         )

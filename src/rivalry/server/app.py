@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from rivalry.detector.detector import Detector, Judgement
-from rivalry.engine.chat import Reply, reply
+from rivalry.engine.chat import Reply, replies
 from rivalry.errors import RivalryError
 from rivalry.server import completions
 from rivalry.server.batching import Batcher, QueueFull
@@ -37,6 +37,9 @@ def create_app(detector: Detector, options: ServerOptions) -> FastAPI:
     def judge(items: list[Item]) -> list[Judgement]:
         questions = [item.columns | {"question": item.question} for item in items]
         return detector.ask(questions, [item.answer for item in items], [item.explain for item in items], strict=False)
+
+    def converse(requests: list[Any]) -> list[Reply | RivalryError]:
+        return replies(detector.model, requests)
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
@@ -71,7 +74,9 @@ def create_app(detector: Detector, options: ServerOptions) -> FastAPI:
                 else "The token limit is shorter than the answer that would be judged."
             )
         messages = [{"role": m.role.replace("developer", "system"), "content": m.text} for m in request.messages]
-        (said,) = await batcher.submit(lambda _: [reply(detector.model, messages, limit)], [request])
+        (said,) = await batcher.submit(converse, [(messages, limit)])
+        if isinstance(said, RivalryError):
+            raise said
         return said, {"p_correct": None, "abstain": True, "reason": reason}
 
     @app.post("/v1/chat/completions")

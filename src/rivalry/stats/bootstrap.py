@@ -19,6 +19,12 @@ def resamples(rows: int, random: np.random.Generator) -> np.ndarray:
     return random.multinomial(rows, np.full(rows, 1 / rows), DRAWS).astype(np.float32)
 
 
+def cluster_resamples(clusters: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The same, where rows of one cluster are drawn together."""
+    distinct, places = np.unique(clusters, return_inverse=True)
+    return resamples(len(distinct), random)[:, places]
+
+
 def estimate(effect: float | np.ndarray, draws: np.ndarray, null: float = 0.0) -> Estimate:
     """A 95% percentile interval, and the two-sided p-value against `null` that goes with it."""
     draws = draws[~np.isnan(draws)]
