@@ -163,7 +163,7 @@ def parts(detector, data, options):
         "a probe on SAE features": probe,
     }.items():
         signals = np.column_stack([odds, extra])
-        data.compare(f"{name.capitalize()} alone", extra[held], held)
+        data.compare(f"Alone: {name}", extra[held], held)
         data.compare(f"Detector with {name}", signals[held] @ weigh(signals[other], data.right[other])[0], held)
 
 

@@ -55,7 +55,11 @@ def whole_procedure(study, layers, groups, random):
         used = sides != 0
         features = [common_features(layer[rows[used]]) for layer in layers]
         significant += (
-            min(test.p_value for test in compare_layers(features, sides[used] > 0, strata[used], 99, seed)) <= 0.05
+            min(
+                test.p_value
+                for test in compare_layers(features, sides[used] > 0, groups[rows[used]], 99, seed, strata=strata[used])
+            )
+            <= 0.05
         )
     print(f"All {len(layers)} layers, balanced thirds: significant in {significant / SPLITS:.1%}", flush=True)
 

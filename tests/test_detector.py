@@ -156,8 +156,8 @@ def test_the_budget_holds_at_its_confidence():
     random, thresholds = np.random.default_rng(0), np.linspace(0, 1, 21)
     errors = []
     for _ in range(100):
-        scores = random.random(600)  # calibrated, so the error above a threshold t is (1 - t) / 2
-        threshold = budget.promised_threshold(scores, random.random(600) < scores, thresholds, 0.2, 0.9)
+        scores = random.random(2000)  # calibrated, so the error above a threshold t is (1 - t) / 2
+        threshold = budget.promised_threshold(scores, random.random(2000) < scores, thresholds, 0.2, 0.9)
         errors.append(0 if threshold is None else (1 - threshold) / 2)
     assert np.mean(np.array(errors) > 0.2 + 1e-9) <= 0.1 and np.median(errors) > 0.1
 

@@ -77,7 +77,7 @@ def test_thirds_are_balanced_on_group_and_length():
     entropy = groups + lengths / 10 + random.normal(size=900)
     sides, _ = balanced_thirds(entropy, groups, lengths)
     assert np.bincount(groups[sides > 0]).tolist() == np.bincount(groups[sides < 0]).tolist()
-    assert abs(lengths[sides > 0].mean() - lengths[sides < 0].mean()) < 0.2
+    assert abs(lengths[sides > 0].mean() - lengths[sides < 0].mean()) < 0.05
     assert entropy[sides > 0].mean() > entropy[sides < 0].mean() + 1.5 and (sides > 0).sum() > 280
     assert not balanced_thirds(np.ones(900), groups, lengths)[0].any()
 
@@ -163,7 +163,9 @@ def test_calibration_error():
 
 
 def test_even_groups_predict_nothing():
-    assert predictability(np.repeat(np.arange(10), 20), UNCERTAIN) == pytest.approx(0.5, abs=0.01)
+    assert predictability(np.repeat(np.arange(10), 20), UNCERTAIN) == 0.5
+    random = np.random.default_rng(11)
+    assert np.mean([predictability(random.integers(30, size=200), UNCERTAIN) for _ in range(50)]) < 0.54
 
 
 def test_template_alone_separates_the_papers_conditions(public_data):

@@ -42,6 +42,8 @@ class Judgement:
     """Or "agreement", from a fit with no gold answers: then p_correct is that sampled answers agree."""
     abstain: bool = True
     softmax_confidence: float | None = None
+    answer_probability: float = 0.0
+    """The model's own probability of the whole answer."""
     unfamiliar: bool = False
     """The question is unlike those that the detector was fitted on."""
     reason: str | None = None
@@ -187,6 +189,7 @@ class Detector:
                 predicts=self.card["predicts"],
                 abstain=bool(abstain[row]),
                 softmax_confidence=float(said.softmax_confidence),
+                answer_probability=said.answer_probability,
                 unfamiliar=bool(prediction.unfamiliar[row]),
                 reason=_UNFAMILIAR
                 if prediction.unfamiliar[row]
@@ -202,10 +205,12 @@ class Detector:
 
     def _beside_own(self, other: Judgement, own: Judgement) -> Judgement:
         """The predictor has only seen the model's own answers, so it may take knowing the topic for being right.
-        An answer that contradicts the model's own can be right only where that one is wrong."""
+        An answer that contradicts the model's own can be right only where that one is wrong, and gets
+        the share of that chance that the model gives it among all other answers."""
         probability = other.p_correct or 0.0
         if not (grade("", own.answer, [other.answer]) or grade("", other.answer, [own.answer])):
-            probability = min(probability, 1 - (own.p_correct or 0.0))
+            share = other.answer_probability / max(1 - own.answer_probability, 1e-6)
+            probability = (1 - (own.p_correct or 0.0)) * min(share, 1)
         reason = f"The model's own answer is {own.answer!r}. Calibration and the error budget cover only its own."
         return replace(other, p_correct=probability, abstain=True, reason=reason)
 

@@ -20,6 +20,9 @@ from rivalry.storage import exclusively
 
 _BATCH = 1000
 
+Batch = list[tuple[Question, dict[str, str]]]
+"""Questions, each with the file's own id for it, if there is one."""
+
 
 def score_file(detector: Detector, path: Path, out: Path, columns: Columns) -> dict[str, int]:
     """Counts of the rows scored and answered. `columns.given` names answers that the file already holds."""
@@ -30,16 +33,12 @@ def score_file(detector: Detector, path: Path, out: Path, columns: Columns) -> d
     lock = out.with_name(f".{out.name}.lock")
     with exclusively(lock, out), out.open("a+b") as file, progress.bar("Scoring", total) as advance:
         file.seek(0)
-        for pairs in _batches(path, columns, layout):
-            batch = [question for question, _ in pairs]
-            keys = [digest(detector.id, question.fields, sorted(question.answers), columns.given) for question in batch]
+        for batch in _batches(path, columns, layout):
+            keys = [digest(detector.id, own.fields, sorted(own.answers), columns.given) for own, _ in batch]
             lines = _finished_lines(file, keys, out)
             if len(lines) < len(batch):
                 # The whole batch is run, as in an unbroken run: its makeup moves bfloat16 results.
-                new = _score(detector, batch, columns.given)
-                new = [{"key": key} | own_id | line for key, (_, own_id), line in zip(keys, pairs, new, strict=True)][
-                    len(lines) :
-                ]
+                new = _score(detector, batch, keys, columns.given)[len(lines) :]
                 file.write("".join(json.dumps(line) + "\n" for line in new).encode())
                 file.flush()
                 lines += new
@@ -57,8 +56,7 @@ def _layout(path: Path, columns: Columns) -> Layout:
     return Layout(path.name, [Row("", names)] if names else [], columns)
 
 
-def _batches(path: Path, columns: Columns, layout: Layout) -> Iterator[list[tuple[Question, dict[str, str]]]]:
-    """Questions, each with the file's own id for it, if there is one."""
+def _batches(path: Path, columns: Columns, layout: Layout) -> Iterator[Batch]:
     rows = read_rows(path, columns.is_question)
     while batch := list(islice(rows, _BATCH)):
         named = ([cell for name, cell in row.cells.items() if name.lower() == "id"] for row in batch)
@@ -83,11 +81,11 @@ def _finished_lines(file: BinaryIO, keys: list[str], out: Path) -> list[dict[str
     return lines
 
 
-def _score(detector: Detector, batch: list[Question], given: str | None) -> list[dict[str, Any]]:
-    answers = [question.columns[given] for question in batch] if given else None
-    judgements = detector.ask([question.fields for question in batch], answers, explain=False, strict=False)
-    return [
-        judgement.as_dict()
-        | ({"correct": grade(question.text, judgement.answer, question.answers)} if question.answers else {})
-        for question, judgement in zip(batch, judgements, strict=True)
-    ]
+def _score(detector: Detector, batch: Batch, keys: list[str], given: str | None) -> list[dict[str, Any]]:
+    answers = [question.columns[given] for question, _ in batch] if given else None
+    judgements = detector.ask([question.fields for question, _ in batch], answers, explain=False, strict=False)
+    lines = []
+    for key, (question, own_id), judgement in zip(keys, batch, judgements, strict=True):
+        graded = {"correct": grade(question.text, judgement.answer, question.answers)} if question.answers else {}
+        lines.append({"key": key, **own_id, **judgement.as_dict(), **graded})
+    return lines

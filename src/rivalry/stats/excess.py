@@ -80,12 +80,17 @@ def compare_layers(
     permutations: int,
     seed: int,
     advance: Advance = silent,
+    strata: np.ndarray | None = None,
 ) -> list[Comparison]:
-    """The test is valid where each group is split evenly between the conditions."""
+    """The test is valid where each group is split evenly between the conditions.
+
+    `strata` are parts of groups, each split evenly too. Conditions are then permuted within them.
+    """
+    strata = groups if strata is None else strata
     random = random_stream(seed, "excess")
-    # Rows are laid out by group, uncertain ones first. A permutation refills these places with other rows.
-    observed = np.lexsort((random.random(len(groups)), ~uncertain, groups))
-    orders = [observed, *(np.lexsort((random.random(len(groups)), groups)) for _ in range(permutations))]
+    # Rows are laid out by group and stratum, uncertain ones first. A permutation refills these places with other rows.
+    observed = np.lexsort((random.random(len(groups)), ~uncertain, strata, groups))
+    orders = [observed, *(np.lexsort((random.random(len(groups)), strata, groups)) for _ in range(permutations))]
     places = [np.flatnonzero(uncertain[observed] == side) for side in (True, False)]
     excesses = np.empty((len(layers), 2, len(orders)))
     for layer, matrix in enumerate(layers):

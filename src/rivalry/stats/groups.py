@@ -6,7 +6,7 @@ import numpy as np
 
 from rivalry.errors import RivalryError
 
-_STRATUM = 30
+_STRATUM = 6
 
 
 def codes(groups: Any, count: int) -> np.ndarray:
@@ -43,16 +43,17 @@ def centre_within(matrix: np.ndarray, groups: np.ndarray) -> np.ndarray:
 def balanced_thirds(
     scores: np.ndarray, groups: np.ndarray, lengths: np.ndarray, share: float = 1 / 3
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's side (1 high, -1 low, 0 neither) and its stratum: about 30 rows of one group and like length.
+    """Each row's side (1 high, -1 low, 0 neither) and its stratum: about six rows of one group and like length.
 
     Each stratum gives both sides equally many rows, and never two of equal score. Ties go by row order.
+    Strata are small because a difference in length that is left within them passes for one in rivalry.
     """
     sides, strata = np.zeros((2, len(scores)), dtype=np.int64)
     stratum = 0
     for group in np.unique(groups):
         members = np.flatnonzero((groups == group) & ~np.isnan(scores))
         members = members[np.argsort(lengths[members], kind="stable")]
-        for rows in np.array_split(members, max(1, len(members) // _STRATUM)):
+        for rows in np.split(members, range(_STRATUM, len(members) - _STRATUM // 2 + 1, _STRATUM)):
             rows = np.sort(rows)
             ranked = rows[np.argsort(scores[rows], kind="stable")]
             count = int(share * len(rows) + 1e-9)

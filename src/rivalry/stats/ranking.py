@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 _FOLDS = 10
+_REPEATS = 10
 _BINS = 10
 
 
@@ -47,14 +48,17 @@ def group_means(groups: np.ndarray, values: np.ndarray, fitted_on: np.ndarray) -
 
 
 def predictability(groups: np.ndarray, labels: np.ndarray) -> float:
-    """The AUROC of predicting each row's label from its group alone, fitted on other rows."""
-    # Folds take turns within each group and label. Random ones would rank below chance where there is no signal.
-    folds = np.empty(len(labels), dtype=np.int64)
-    folds[np.lexsort((labels, groups))] = np.arange(len(labels)) % _FOLDS
-    predicted = np.empty(len(labels))
-    for fold in np.unique(folds):
-        predicted[folds == fold] = group_means(groups, labels.astype(float), folds != fold)[folds == fold]
-    return float(auroc(predicted, labels))
+    """The AUROC of predicting each row's label from its group alone, fitted on other rows.
+
+    Where groups are split evenly, those other rows lean the wrong way, so any figure below chance counts as 0.5.
+    """
+    random, figures = np.random.default_rng(0), []
+    for _ in range(_REPEATS):
+        folds, predicted = random.permutation(len(labels)) % _FOLDS, np.empty(len(labels))
+        for fold in np.unique(folds):
+            predicted[folds == fold] = group_means(groups, labels.astype(float), folds != fold)[folds == fold]
+        figures.append(auroc(predicted, labels, folds))  # scores from different fits can't be ranked together
+    return float(np.fmax(np.mean(figures), 0.5))
 
 
 def calibration_error(probabilities: np.ndarray, correct: np.ndarray) -> float:

@@ -44,10 +44,11 @@ def rivalry_by_layer(setup: Setup, survey: Survey) -> Stage:
             tests = compare_layers(
                 list(layers.values()),
                 sides[rows] > 0,
-                strata[rows],
+                survey.groups[rows],
                 setup.settings.permutations,
                 setup.settings.seed,
                 advance,
+                strata[rows],
             )
             results += [
                 {"dictionary": name, "layer": layer} | asdict(test) for layer, test in zip(layers, tests, strict=True)
@@ -66,14 +67,14 @@ def rivalry_by_layer(setup: Setup, survey: Survey) -> Stage:
 
 def choose_layer(setup: Setup, survey: Survey) -> Stage:
     """Where the choosing part leans most in the paper's direction, or the middle layer if it can't tell."""
-    sides, strata = conditions(survey)
+    sides, _ = conditions(survey)
     rows = np.flatnonzero((sides != 0) & survey.choosing)
     enough = min((sides[rows] > 0).sum(), (sides[rows] < 0).sum()) >= FEWEST_A_SIDE // 2
     features = _testable(survey, rows) if enough else {}
     if not features:
         return Stage({"layer": setup.layers[len(setup.layers) // 2]})
     tests: list[Comparison] = compare_layers(
-        list(features.values()), sides[rows] > 0, strata[rows], _CHOOSING_PERMUTATIONS, setup.settings.seed
+        list(features.values()), sides[rows] > 0, survey.groups[rows], _CHOOSING_PERMUTATIONS, setup.settings.seed
     )
     return Stage({"layer": list(features)[np.argmax([test.z for test in tests])]})
 
