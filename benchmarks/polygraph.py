@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from lm_polygraph import WhiteboxModel, estimators, stat_calculators
-from lm_polygraph.utils.generation_parameters import GenerationParameters
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -26,9 +25,11 @@ options = parser.parse_args()
 exported = json.loads(options.file.read_text())
 tokenizer = AutoTokenizer.from_pretrained(exported["model"], padding_side="left")
 network = AutoModelForCausalLM.from_pretrained(exported["model"], dtype=torch.bfloat16)
-model = WhiteboxModel(
-    network, tokenizer, exported["model"], generation_parameters=GenerationParameters(stop_strings=["\n"])
-)
+# An answer ends with its line. As a stop string that would leave a padding token in batched answers, and spoil
+# their probabilities, so the line break is made the end token.
+(line_break,) = tokenizer("\n", add_special_tokens=False)["input_ids"]
+tokenizer.eos_token_id = network.generation_config.eos_token_id = line_break
+model = WhiteboxModel(network, tokenizer, exported["model"])
 
 
 def greedy(batch):

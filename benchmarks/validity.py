@@ -16,6 +16,7 @@ from rivalry.stats.ranking import predictability
 
 SPLITS, POWER_SPLITS, A_SIDE, PERMUTATIONS = 200, 100, 200, 199
 UNCERTAIN = np.arange(2 * A_SIDE) < A_SIDE
+SIDES = np.where(UNCERTAIN, 1.0, -1.0)
 
 
 def random_split(groups, random, confound=0.0):
@@ -41,7 +42,7 @@ def report_level(name, trials, random):
         published.append(
             mann_whitney_p(*(sample_pairs(activations[s], random) for s in (UNCERTAIN, ~UNCERTAIN))) < 0.05
         )
-        confounds.append(predictability(groups, UNCERTAIN))
+        confounds.append(predictability(groups, SIDES, SIDES))
     print(f"| {name} | {np.mean(confounds):.2f} | {np.mean(controlled):.1%} | {np.mean(published):.1%} |", flush=True)
 
 

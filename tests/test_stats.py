@@ -162,14 +162,16 @@ def test_calibration_error():
     assert calibration_error(np.array([0.25] * 4 + [1.0] * 4), np.array([1, 0, 0, 0, 1, 1, 0, 0])) == 0.25
 
 
-def test_even_groups_predict_nothing():
-    assert predictability(np.repeat(np.arange(10), 20), UNCERTAIN) == 0.5
-    random = np.random.default_rng(11)
-    assert np.mean([predictability(random.integers(30, size=200), UNCERTAIN) for _ in range(50)]) < 0.54
+def test_unrelated_groups_predict_nothing():
+    random, sides = np.random.default_rng(11), np.where(UNCERTAIN, 1.0, -1.0)
+    assert predictability(np.repeat(np.arange(10), 20), sides, sides) == 0.5
+    assert np.mean([predictability(random.integers(30, size=200), sides, sides) for _ in range(20)]) < 0.54
 
 
 def test_template_alone_separates_the_papers_conditions(public_data):
     split = json.loads((public_data / "gemma_popqa_split.json").read_text())
+    side = {row["question"]: sign for name, sign in (("ambiguous", 1), ("unambiguous", -1)) for row in split[name]}
+    pool = pd.read_json(public_data / "gemma_popqa_entropy.json").drop_duplicates("question")
     relation = pd.read_json(public_data / "popqa.jsonl", lines=True).set_index("question")["prop"].to_dict()
-    templates = [relation[row["question"]] for row in split["ambiguous"] + split["unambiguous"]]
-    assert predictability(codes(templates, 400), np.arange(400) < 200) == pytest.approx(0.84, abs=0.02)
+    groups, sides = codes(pool["question"].map(relation), len(pool)), pool["question"].map(side).fillna(0).to_numpy()
+    assert predictability(groups, sides, pool["entropy"].to_numpy()) == pytest.approx(0.84, abs=0.01)

@@ -47,17 +47,17 @@ def group_means(groups: np.ndarray, values: np.ndarray, fitted_on: np.ndarray) -
     return (totals / (np.bincount(groups[fitted_on], minlength=count) + 1))[groups]
 
 
-def predictability(groups: np.ndarray, labels: np.ndarray) -> float:
-    """The AUROC of predicting each row's label from its group alone, fitted on other rows.
+def predictability(groups: np.ndarray, sides: np.ndarray, scores: np.ndarray) -> float:
+    """How well its group alone tells a row's side (1 or -1; 0 is neither), as an AUROC of at least 0.5.
 
-    Where groups are split evenly, those other rows lean the wrong way, so any figure below chance counts as 0.5.
+    A row is predicted by its group's mean, over other rows, of the `scores` that decided the sides.
     """
-    random, figures = np.random.default_rng(0), []
+    random, figures, used = np.random.default_rng(0), [], sides != 0
     for _ in range(_REPEATS):
-        folds, predicted = random.permutation(len(labels)) % _FOLDS, np.empty(len(labels))
+        folds, predicted = random.permutation(len(sides)) % _FOLDS, np.empty(len(sides))
         for fold in np.unique(folds):
-            predicted[folds == fold] = group_means(groups, labels.astype(float), folds != fold)[folds == fold]
-        figures.append(auroc(predicted, labels, folds))  # scores from different fits can't be ranked together
+            predicted[folds == fold] = group_means(groups, scores, (folds != fold) & ~np.isnan(scores))[folds == fold]
+        figures.append(auroc(predicted[used], sides[used] > 0, folds[used]))  # different fits can't be ranked together
     return float(np.fmax(np.mean(figures), 0.5))
 
 

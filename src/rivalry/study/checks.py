@@ -48,7 +48,8 @@ def _confounds(survey: Survey, sides: np.ndarray) -> dict[str, float] | None:
     predictors = {"group": survey.groups, "token_count": survey.table["prompt_tokens"].to_numpy()}
     lengths = predictors["token_count"][used]
     predictors["token_count"] = np.digitize(predictors["token_count"], np.quantile(lengths, np.arange(1, 10) / 10))
-    return {name: predictability(values[used], sides[used] > 0) for name, values in predictors.items()}
+    scores = survey.table.get("contrast", survey.table["entropy"]).to_numpy()
+    return {name: predictability(values, sides, scores) for name, values in predictors.items()}
 
 
 def _entropy_agreement(both: pd.DataFrame) -> dict[str, float] | None:
