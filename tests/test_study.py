@@ -59,6 +59,11 @@ def test_steering_is_reported_on_questions_that_chose_nothing(study):
     assert study.verdicts[1]["effect"] == pytest.approx(changed["rival"] - changed["matched"])
 
 
+def test_poorly_matched_controls_are_a_reason_for_doubt(study):
+    rates = study.tables["steered_pairs"].groupby("kind")["firing_rate"].mean()
+    assert any("poorly matched" in doubt for doubt in study.summary["doubts"]) == (rates.max() > 1.25 * rates.min())
+
+
 def test_the_corpus_holds_no_measured_question(small, tmp_path):
     from rivalry.study.setup import Setup
 

@@ -14,6 +14,7 @@ from rivalry.study.survey import AMBIGUOUS, UNAMBIGUOUS, Survey
 _UNHEALTHY_ABOVE = 0.5
 _CONFOUNDED_ABOVE = 0.65
 _DEGENERATE_ABOVE = 0.1
+_MISMATCHED_ABOVE = 1.25
 _FEW_RIGHT = 60
 _FEWEST_TO_COMPARE = 10
 # No letter or digit, a chat role, a new question, or one word over and over.
@@ -65,7 +66,7 @@ def _entropy_agreement(both: pd.DataFrame) -> dict[str, float] | None:
     }
 
 
-def doubts(setup: Setup, survey: Survey, checks: dict[str, Any]) -> list[str]:
+def doubts(setup: Setup, survey: Survey, checks: dict[str, Any], steered_pairs: pd.DataFrame | None) -> list[str]:
     found = []
     unhealthy = [
         str(n) for n, layer in survey.layers.items() if (layer.health["unexplained_variance"] or 0) > _UNHEALTHY_ABOVE
@@ -80,6 +81,12 @@ def doubts(setup: Setup, survey: Survey, checks: dict[str, Any]) -> list[str]:
         )
     if checks["accuracy"] is not None and checks["right_answers"] < _FEW_RIGHT:
         found.append(f"Only {checks['right_answers']} answers are right.")
+    if steered_pairs is not None:
+        rates = steered_pairs.groupby("kind")["firing_rate"].mean()
+        if rates.max() > _MISMATCHED_ABOVE * rates.min():
+            found.append(
+                f"The steering controls are poorly matched: their features fire on {rates['matched']:.0%} of questions, and the rivals' on {rates['rival']:.0%}."
+            )
     for name, count in checks["published_conditions"].items():
         if count < setup.settings.condition_size:
             cause = "The limit was reached" if len(survey.table) < len(setup.questions) else "The questions ran out"

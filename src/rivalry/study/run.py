@@ -95,7 +95,7 @@ def _publish(setup: Setup, survey: Survey, folder: RunFolder, analyses: dict[str
     )
     summary = {
         "verdicts": judge(controlled["rivalry"], controlled["steering"], controlled["prediction"], setup.contrast),
-        "doubts": checks.doubts(setup, survey, checked),
+        "doubts": checks.doubts(setup, survey, checked, tables.get("steered_pairs")),
         **setup.description(measured=len(questions)),
         "checks": checked,
         "health": health,
