@@ -23,7 +23,7 @@ from rivalry.detector.predictor import fit_predictor, weigh
 from rivalry.detector.signals import token_statistics
 from rivalry.engine.steering import logit_shifts
 from rivalry.engine.tracing import PLACES
-from rivalry.measures import unit
+from rivalry.measures import rankable, unit
 from rivalry.questions.grading import grade, normalise
 from rivalry.questions.prompts import Prompt
 from rivalry.settings import FitOptions
@@ -159,7 +159,7 @@ def parts(detector, data, options):
     probe = LogisticRegression(C=0.003, max_iter=500).fit(both[fitting], data.right[fitting]).decision_function(both)
     odds = np.log(data.prediction.probabilities / (1 - data.prediction.probabilities))
     for name, extra in {
-        "rivalry": np.nan_to_num(rivalry.prompt_rivalry(features[0], dictionary.decoder), nan=1),
+        "rivalry": rankable(rivalry.prompt_rivalry(features[0], dictionary.decoder)),
         "a probe on SAE features": probe,
     }.items():
         signals = np.column_stack([odds, extra])

@@ -88,3 +88,8 @@ def prompt_rivalry(activations: Any, decoder: Any) -> np.ndarray:
         rows = unit(directions[strongest])
         scores[prompt] = low_tail((rows @ rows.T)[np.triu_indices(len(rows), k=1)])
     return scores
+
+
+def rankable(scores: np.ndarray) -> np.ndarray:
+    """Per-prompt scores with no NaN. Where there is no pair nothing competes, which is the top of the scale."""
+    return np.nan_to_num(scores, nan=1.0)

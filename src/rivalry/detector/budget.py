@@ -46,7 +46,12 @@ def lowest_budget(scores: np.ndarray, right: np.ndarray, thresholds: np.ndarray,
     return next((b for b in budgets if promised_threshold(scores, right, thresholds, b, confidence) is not None), None)
 
 
+def clears(scores: np.ndarray, threshold: float | None) -> np.ndarray:
+    """Which answers are given. With no threshold, none is."""
+    return scores >= (np.inf if threshold is None else threshold)
+
+
 def answered(scores: np.ndarray, right: np.ndarray, threshold: float | None) -> dict[str, float | None]:
-    """What a threshold does to some answers. With none, nothing is answered."""
-    given = scores >= (np.inf if threshold is None else threshold)
+    """What a threshold does to some answers."""
+    given = clears(scores, threshold)
     return {"share_answered": given.mean(), "error": 1 - right[given].mean() if given.any() else None}

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file
 
+from rivalry.detector.budget import clears
 from rivalry.detector.evidence import Evidence, from_traces
 from rivalry.detector.explanation import Candidate, Explainer
 from rivalry.detector.folder import LABELS, SAE, WEIGHTS, read_card
@@ -179,23 +180,20 @@ class Detector:
         evidence = from_traces(trace(self.model, fields, self.card["layers"], answers))
         texts = [own["question"] for own in fields]
         prediction = self.predictor.predict(evidence, texts)
-        budget = self.card["budget"]
-        abstain = prediction.promised_scores < (np.inf if budget["threshold"] is None else budget["threshold"])
+        threshold = self.card["budget"]["threshold"]
+        given = clears(prediction.promised_scores, threshold)
+        usual_reason = _NO_PROMISE if threshold is None else None
         return evidence, [
             Judgement(
                 question=texts[row],
                 answer=said.answer,
                 p_correct=float(prediction.probabilities[row]),
                 predicts=self.card["predicts"],
-                abstain=bool(abstain[row]),
+                abstain=not given[row],
                 softmax_confidence=float(said.softmax_confidence),
                 answer_probability=said.answer_probability,
                 unfamiliar=bool(prediction.unfamiliar[row]),
-                reason=_UNFAMILIAR
-                if prediction.unfamiliar[row]
-                else _NO_PROMISE
-                if budget["threshold"] is None
-                else None,
+                reason=_UNFAMILIAR if prediction.unfamiliar[row] else usual_reason,
                 prompt_tokens=said.prompt_tokens,
                 answer_tokens=len(said.tokens),
                 cut_short=answers is None and said.length >= self.card["answer_tokens"],

@@ -26,7 +26,7 @@ from rivalry.digests import digest, digest_files, random_stream
 from rivalry.engine.tracing import PLACES
 from rivalry.errors import RivalryError
 from rivalry.inputs import Inputs, library_versions, take_questions
-from rivalry.measures import prompt_rivalry
+from rivalry.measures import prompt_rivalry, rankable
 from rivalry.questions.grading import Grader, grade, grader_name, normalise
 from rivalry.questions.table import Question
 from rivalry.report.detector_page import write_detector_report
@@ -156,7 +156,7 @@ class Fitting:
             correct=right[held],
             p_correct=on_held.probabilities,
             unfamiliar=on_held.unfamiliar,
-            rivalry=np.nan_to_num(prompt_rivalry(features.toarray(), dictionary.decoder), nan=1.0),
+            rivalry=rankable(prompt_rivalry(features, dictionary.decoder)),
         )
         save_file(predictor.arrays, folder / WEIGHTS)
         dictionary.save(folder / SAE)

@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from rivalry.measures import rankable
 from rivalry.stages import Stage, skipped
 from rivalry.stats import bootstrap
 from rivalry.stats.ranking import auroc, group_means
@@ -35,8 +36,7 @@ def predict_errors(setup: Setup, survey: Survey) -> Stage:
                 f"and needs {FEWEST_OF_EACH} of each"
             )
 
-    # With fewer than two active features nothing competes, which is the top of the scale.
-    scores = {layer: np.nan_to_num(data.rivalry, nan=1.0) for layer, data in survey.layers.items()}
+    scores = {layer: rankable(data.rivalry) for layer, data in survey.layers.items()}
     layer = max(scores, key=lambda layer: float(auroc(scores[layer][choosing], correct[choosing], groups[choosing])))
     signals = {"rivalry": scores[layer]} | _baselines(survey, layer, correct, choosing)
 
