@@ -1,110 +1,192 @@
-"""Time the engine against batched `generate` with the examples cached, in one run.
+"""Time the engine, its peers and the limit of the matrix products, in one run.
 
-    python benchmarks/speed.py [--model ID] [--questions facts|FILE]
+    python benchmarks/speed.py [--model ID|random-gemma] [--questions FILE ...] [--work ...] [--vllm PYTHON]
 
-The peer gets the prompt's shared opening from a cache, questions sorted by length, and its best batch size.
+It needs neither SAELens nor, with random-gemma, a network. docs/speed.md gives the method.
 """
 
 import argparse
-import copy
+import json
 import random
-import time
-from os.path import commonprefix
+import tempfile
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
+import random_gemma
 import torch
+from peers import SAMPLES, Generate, seconds, vllm_seconds
 
 from rivalry import Model
+from rivalry.engine.loading import lay_out_for_processor
 from rivalry.measures import unit
-from rivalry.questions.sources import load_questions
+from rivalry.questions.prompts import DEFAULT_PROMPT, PAPER_PROMPT, Prompt
 
-SAMPLES, SAMPLE_TOKENS, ANSWER_TOKENS = 20, 5, 10
-
-
-def seconds(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+MULTIPLIERS = (5, 10, 20)
+POOL, CONDITIONS, STEERED, STUDY_DIRECTIONS = 2000, 400, 50, 40
+CONTEXT_TOKENS = 2000
 
 
-class CachedGenerate:
-    def __init__(self, model, questions):
-        self.module, self.blocks, self.tensor = model.network.module, model.network.blocks, model.network.tensor
-        self.pad = model.tokenizer.eos_token_id
-        self.prompts = model.tokenize(questions)
-        self.shared = commonprefix(self.prompts)
-        with torch.inference_mode():
-            output = self.module(self.tensor([self.shared]), use_cache=True)
-        self.cache_name = "cache" if "cache" in output else "past_key_values"
-        self.cache = output[self.cache_name]
+class Benchmark:
+    def __init__(self, model, profiled):
+        self.model, self.peer, self.profiled = model, Generate(model), profiled
+        self.layer = model.checkpoint.depth // 2
+        self.scale = 1 if model.network.device.type == "cpu" else 16  # of the peers' batches and samples
+        self.rate = product_rate(model.network)
+        self.by_vllm = None
 
-    @torch.inference_mode()
-    def generate(self, prompts, **options):
-        longest, opening = max(map(len, prompts)), len(self.shared)
-        gaps = [longest - len(prompt) for prompt in prompts]
-        tokens = [self.shared + [self.pad] * gap + p[opening:] for p, gap in zip(prompts, gaps, strict=True)]
-        mask = [[1] * opening + [0] * gap + [1] * (longest - opening - gap) for gap in gaps]
-        cache = copy.deepcopy(self.cache)
-        cache.batch_repeat_interleave(len(prompts))
-        options |= {self.cache_name: cache, "attention_mask": self.tensor(mask), "pad_token_id": self.pad}
-        return self.module.generate(self.tensor(tokens), **options)
+    def sampling(self, questions):
+        asked, prompts = questions[: 300 * self.scale], self.model.tokenize(questions[: 16 * self.scale])
+        peers = {"author's loop": seconds(self.peer.sample, prompts[:1], 1, False)}
+        peers |= self._best_batch(lambda batch: self.peer.sample(prompts, batch), (40, 80, 160), len(prompts))
+        peers |= {"vLLM": self.by_vllm} if self.by_vllm else {}
+        self._compare("20 first words of a question", lambda: self.model.sample_first_words(asked), len(asked), peers)
 
-    def sample(self, questions, batch):
-        rows = [prompt for prompt in sorted(self.prompts[:questions], key=len) for _ in range(SAMPLES)]
-        for start in range(0, len(rows), batch):
-            self.generate(
-                rows[start : start + batch],
-                do_sample=True,
-                top_k=0,
-                top_p=1.0,
-                temperature=1.0,
-                max_new_tokens=SAMPLE_TOKENS,
+    def steering(self, questions):
+        vectors, prompts = self._vectors(8), self.model.tokenize(questions[: 8 * self.scale])
+        peers = {"author's loop": seconds(self.peer.answer, prompts[:1], 1, False, self.layer, vectors[:4]) / 4}
+        peers |= self._best_batch(
+            lambda batch: self.peer.answer(prompts, batch, True, self.layer, vectors), (48, 96, 192), 24 * len(prompts)
+        )
+        states = np.stack([each.states[0] for each in self.model.respond(questions[:8], [self.layer])])
+        strong = 0.4 * np.median(np.linalg.norm(states, axis=1)) * unit(self._vectors(24)[:24])
+        for name, own in {"of length 5, 10 and 20": vectors, "of 0.4 residual norms": strong}.items():
+            flips = self._compare(
+                f"One steered answer at layer {self.layer}, vectors {name}",
+                lambda own=own: self.model.flips(questions[:STEERED], self.layer, own),
+                24 * STEERED,
+                peers,
             )
+            print(f"  {flips.mean():.0%} flipped")
 
-    def steer(self, questions, layer, vectors, batch):
-        rows = [(prompt, vector) for prompt in sorted(self.prompts[:questions], key=len) for vector in vectors]
-        for start in range(0, len(rows), batch):
-            prompts, pushes = zip(*rows[start : start + batch], strict=True)
-            added = self.tensor(np.stack(pushes)).to(self.module.dtype)
+    def study(self, questions):
+        """The author's total is worked out from a sample of each kind of work, with each baseline made once."""
+        prompts, vectors = self.model.tokenize(questions[:3]), self._vectors(STUDY_DIRECTIONS)
+        loop = (
+            POOL * seconds(self.peer.sample, prompts, 1, False) / 3
+            + CONDITIONS * seconds(self.peer.read, prompts) / 3
+            + (CONDITIONS + STEERED) * seconds(self.peer.answer, prompts, 1, False) / 3
+            + STEERED * len(vectors) * seconds(self.peer.answer, prompts, 1, False, self.layer, vectors[::30]) / 12
+        )
 
-            def push(block, inputs, output, added=added):
-                output[:, -1] += added
+        def work():
+            for start in range(0, POOL, 500):  # as a study's shards
+                self.model.respond(questions[start : start + 500], range(0, self.model.checkpoint.depth, 2), SAMPLES)
+            self.model.flips(questions[:STEERED], self.layer, vectors)
 
-            with self.blocks[layer].register_forward_hook(push):
-                self.generate(prompts, do_sample=False, max_new_tokens=ANSWER_TOKENS)
+        self._compare("The published study's model work", work, 1, {"author's loop": loop})
+
+    def long(self, questions):
+        """Each has a context of its own, so the tree has nothing to share. Equal lengths spare the peer a mask."""
+        tokenizer, usual = self.model.tokenizer, self.model.prompt
+        asked = []
+        for n in range(4 * self.scale):
+            text = f"{n}. " + " ".join(random.Random(n).sample(questions, 400))
+            tokens = tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+            asked.append(tokenizer.decode(tokens[:CONTEXT_TOKENS]))
+        self.model.prompt = Prompt("{question}")
+        prompts = self.model.tokenize(asked)
+        peers = self._best_batch(lambda batch: self.peer.answer(prompts, batch, False), (1, 4), len(asked))
+        self._compare(
+            f"10 tokens after {CONTEXT_TOKENS} of context", lambda: self.model.respond(asked), len(asked), peers
+        )
+        self.model.prompt = usual
+
+    def _vectors(self, directions):
+        axes = unit(np.random.default_rng(0).normal(size=(directions, self.model.checkpoint.width)))
+        return np.multiply.outer(MULTIPLIERS, axes).reshape(-1, axes.shape[1])
+
+    def _best_batch(self, work, sizes, count):
+        costs = {size * self.scale: seconds(work, size * self.scale) / count for size in sizes}
+        best = min(costs, key=costs.get)
+        return {f"generate (batch {best} of {', '.join(map(str, costs))})": costs[best]}
+
+    def _compare(self, title, work, count, peers):
+        results, counts = [], Counter()
+        with counting(self.model.network, counts):
+            ours = seconds(lambda: results.append(work())) / count
+        limit = counts["operations"] / self.rate / count
+        print(f"{title}\n  engine {1000 * ours:,.1f} ms, for {counts['tokens'] / count:,.1f} tokens")
+        print(f"  limit {1000 * limit:,.1f} ms: the engine is at {limit / ours:.0%} of it")
+        for name, cost in peers.items():
+            print(f"  {name} {1000 * cost:,.1f} ms: {cost / ours:.1f} times the engine's", flush=True)
+        if self.profiled:
+            print("  profile:", profile(work))
+        return results[0]
 
 
-def compare(work, ours, peer_by_batch):
-    batch = min(peer_by_batch, key=peer_by_batch.get)
-    tried = ", ".join(f"{size}: {1000 * cost:.1f}" for size, cost in peer_by_batch.items())
-    print(f"{work}: tree {1000 * ours:.1f} ms, generate {1000 * peer_by_batch[batch]:.1f} ms (by batch size {tried})")
-    print(f"  {peer_by_batch[batch] / ours:.1f} times as fast", flush=True)
+def counting(network, counts):
+    """Count the weights' multiplications. The engine computes a token once, so these are the ones that are needed."""
+    hooks = ExitStack()
+    for part in [*network.blocks, network.module.get_output_embeddings()]:
+        weights = sum(each.numel() for each in part.parameters() if each.dim() == 2)
+
+        def count(layer, inputs, output, weights=weights, last=part is network.blocks[-1]):
+            rows = inputs[0].shape[:-1].numel()
+            counts.update(operations=2 * rows * weights, tokens=rows * last)
+
+        # A hook on the block itself would also see the passes that skip it.
+        first = next(each for each in part.modules() if any(own.dim() == 2 for own in each.parameters(recurse=False)))
+        hooks.enter_context(first.register_forward_hook(count))
+    return hooks
+
+
+@torch.inference_mode()
+def product_rate(network):
+    """Operations a second, at the best of several large products."""
+    rates = []
+    for size in (1024, 2048) if network.device.type == "cpu" else (4096, 8192):
+        layers = torch.nn.Sequential(torch.nn.Linear(size, size, False, network.device, network.dtype))
+        layers.device, layers.dtype = network.device, network.dtype
+        lay_out_for_processor(layers)
+        rows = torch.randn(size // 2, size, device=network.device, dtype=network.dtype)
+        rates += [size**3 / seconds(layers, rows) for _ in range(30)]
+    return max(rates)
+
+
+def profile(work):
+    with torch.profiler.profile() as profiler:
+        total = seconds(work)
+    own = "self_device_time_total" if torch.cuda.is_available() else "self_cpu_time_total"
+    shares = Counter({each.key: getattr(each, own) / 1e6 / total for each in profiler.key_averages()})
+    shares["Python"] = 1 - shares.total()
+    return ", ".join(f"{name} {share:.0%}" for name, share in shares.most_common(8))
+
+
+def read_questions(source):
+    lines = (random_gemma.FACTS if source == "facts" else Path(source)).read_text(encoding="utf-8").splitlines()
+    questions = sorted({json.loads(line)["question"] for line in lines})
+    return random.Random(1).sample(questions, len(questions))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    parser.add_argument("--questions", default="facts")
+    parser.add_argument("--questions", nargs="+", default=["facts"], help="facts, or JSON Lines with a question field")
+    works = ["sampling", "steering", "study", "long"]
+    parser.add_argument("--work", nargs="+", default=works, choices=works)
+    parser.add_argument("--paper", action="store_true", help="the paper's bare prompt and top-k of 50")
+    parser.add_argument("--vllm", help="the Python of an environment that has vLLM")
+    parser.add_argument("--profile", action="store_true")
     options = parser.parse_args()
-    questions = random.Random(0).sample([q.text for q in load_questions(options.questions).questions], 300)
-    model = Model(options.model)
-    peer = CachedGenerate(model, questions)
-    print(f"{options.model}, {model.checkpoint.dtype} on {model.checkpoint.device}, {torch.get_num_threads()} threads")
-    model.sample_first_words(questions[:16])
-    peer.sample(2, 40)
-
-    ours = seconds(lambda: model.sample_first_words(questions, SAMPLES)) / len(questions)
-    by_batch = {size: seconds(lambda size=size: peer.sample(16, size)) / 16 for size in (40, 80, 160, 320)}
-    compare("20 samples of a question", ours, by_batch)
-
-    # The paper's weakest multiplier: few answers flip, so the tree gains least from stopping early.
-    vectors = 5 * unit(np.random.default_rng(0).normal(size=(24, model.checkpoint.width)))
-    layer = model.checkpoint.depth // 2
-    ours = seconds(lambda: model.flips(questions[:50], layer, vectors)) / (24 * 50)
-    by_batch = {
-        size: seconds(lambda size=size: peer.steer(16, layer, vectors, size)) / (24 * 16) for size in (48, 96, 192, 384)
-    }
-    compare(f"One steered answer at layer {layer}", ours, by_batch)
+    with tempfile.TemporaryDirectory() as folder:
+        name = random_gemma.save_model(folder) if options.model == "random-gemma" else options.model
+        model = Model(name, PAPER_PROMPT if options.paper else DEFAULT_PROMPT, top_k=50 if options.paper else None)
+        sets = {source: read_questions(source) for source in options.questions}
+        by_vllm = [None] * len(sets)
+        if options.vllm:
+            count = 18 if model.network.device.type == "cpu" else 1000
+            by_vllm = vllm_seconds(options.vllm, model, [model.tokenize(own[:count]) for own in sets.values()])
+        benchmark = Benchmark(model, options.profile)
+        print(f"{options.model} in {model.checkpoint.dtype} on {model.checkpoint.device}")
+        print(f"Matrix products: {benchmark.rate / 1e9:,.0f} GFLOP/s")
+        for (source, questions), benchmark.by_vllm in zip(sets.items(), by_vllm, strict=True):
+            print(f"\n{Path(source).name}")
+            model.sample_first_words(questions[-8:])
+            benchmark.peer.answer(model.tokenize(questions[-2:]), 2)
+            for work in options.work:
+                getattr(benchmark, work)(questions)
 
 
 if __name__ == "__main__":

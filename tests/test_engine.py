@@ -10,8 +10,10 @@ from reference import Reference
 from scipy.stats import chi2_contingency
 
 from rivalry import Model, RivalryError
+from rivalry.engine.capacity import Capacity
 from rivalry.engine.decoding import Walker
-from rivalry.engine.runners import PackedRunner, PlainRunner
+from rivalry.engine.packed import PackedRunner
+from rivalry.engine.runners import CachedRunner, PlainRunner
 from rivalry.engine.steering import direct_effect, steer
 from rivalry.engine.texts import Reader
 from rivalry.engine.tracing import PLACES, trace
@@ -50,7 +52,7 @@ def assert_equals_reference(model, reference, questions, layers, shares=(0.0, 0.
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_engine_equals_plain_transformers(family, tmp_path):
     model = Model(tiny.save_model(tmp_path, family), PAPER_PROMPT, "float32")
-    assert model.uses_tree == (family not in tiny.WITHOUT_TREES)
+    assert model.scheduler.uses_tree == (family not in tiny.WITHOUT_TREES)
     layers = [0, 1, tiny.DEPTH - 1] if family in ("llama", "gemma2", "gpt2") else [1]
     assert_equals_reference(model, Reference(tmp_path, PAPER_PROMPT), QUESTIONS, layers)
 
@@ -63,7 +65,7 @@ def test_prompts_longer_than_a_sliding_window_are_exact(tmp_path):
 def test_small_trees_and_passes_change_nothing(llama):
     model = Model(llama, DEFAULT_PROMPT)
     words = model.sample_first_words(QUESTIONS)
-    model.network.tokens_per_pass, model.network.tokens_per_tree, model.network.rows_per_draw = 7, 300, 2
+    model.network.capacity = Capacity(tokens_per_tree=300, tokens_per_pass=7, rows_per_draw=2, scores_at_once=500)
     assert model.sample_first_words(QUESTIONS) == words
     assert_equals_reference(model, Reference(llama, DEFAULT_PROMPT), QUESTIONS, [1])
 
@@ -71,13 +73,13 @@ def test_small_trees_and_passes_change_nothing(llama):
 def test_plain_batches_give_the_trees_samples(llama):
     model = Model(llama, PAPER_PROMPT)
     words = model.sample_first_words(QUESTIONS, seed=3)
-    model.uses_tree = False
+    model.scheduler.uses_tree = False
     assert model.sample_first_words(QUESTIONS, seed=3) == words
 
 
 def test_real_model_equals_plain_transformers():
     model, reference = Model(SMOL, DEFAULT_PROMPT, "float32"), Reference(SMOL, DEFAULT_PROMPT)
-    assert model.uses_tree
+    assert model.scheduler.uses_tree
     assert_equals_reference(model, reference, QUESTIONS[:3], [15], shares=(0.02, 1.0))
     assert model.respond(QUESTIONS[:1])[0].greedy.text == "Paris"
 
@@ -133,7 +135,7 @@ def test_steered_answers_and_divergence_equal_hooks(llama, every_token):
 def test_zero_strength_gives_zero_flips(llama, dtype):
     model = Model(llama, PAPER_PROMPT, dtype)
     flips = model.flips([fact.text for fact in tiny.facts()[::60]], 1, directions(tiny.WIDTH, [0, 5.0, 0]))
-    assert model.uses_tree and flips[1].any() and not flips[[0, 2]].any()
+    assert model.scheduler.uses_tree and flips[1].any() and not flips[[0, 2]].any()
 
 
 def test_other_tokens_for_the_same_text_are_no_flip():
@@ -161,11 +163,13 @@ def network(llama):
     )
 )
 def test_any_growing_tree_equals_plain_passes(network, rounds):
-    logits = []
-    for runner in (PackedRunner(network), PlainRunner(network)):
-        asked = (np.unique([runner.tree.insert(text) for text in texts]) for texts in rounds)
-        logits.append(torch.cat([batch for nodes in asked for batch in runner.logits(nodes)]))
-    torch.testing.assert_close(*logits, atol=1e-3, rtol=1e-3)
+    def grown(kind):
+        runner = kind(network)
+        return torch.cat([runner.logits_at([runner.tree.insert(text) for text in texts]) for texts in rounds])
+
+    plain = grown(PlainRunner)
+    for kind in (PackedRunner, CachedRunner):
+        torch.testing.assert_close(grown(kind), plain, atol=1e-3, rtol=1e-3)
 
 
 def test_direct_effect_is_the_head_on_the_direction(llama):

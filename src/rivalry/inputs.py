@@ -47,7 +47,7 @@ class Inputs:
             progress.note(f"Loading {checkpoint.name} on {checkpoint.device}, in {checkpoint.dtype}.")
             self._model = Model(checkpoint, self._options.prompt, add_bos=add_bos, **self._decoding)
             self._model.tokenize([question.fields for question in self.question_set.questions])
-            if not self._model.uses_tree:
+            if not self._model.scheduler.uses_tree:
                 progress.note(
                     "A token tree would not be exact for this model, so it runs in plain batches, more slowly."
                 )

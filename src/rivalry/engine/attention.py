@@ -10,22 +10,20 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
 from rivalry.engine.network import Network, replaced
+from rivalry.engine.tiles import Tiles, cut_into_tiles
 from rivalry.engine.tree import Rows
 
 _NAME = "rivalry_tree"
-_TILE_SIZES = (1, 4, 16, 64, 256)
-_FETCH_COST = 16  # fetching one key takes about as long as scoring it against this many queries
 
 
 class KeyValues:
-    """The keys and values of every computed node, for each attention module."""
+    """The keys and values of every computed node, for each attention module. A row is one head of one node."""
 
     def __init__(self) -> None:
         self.keys: dict[nn.Module, Rows] = defaultdict(Rows)
@@ -35,16 +33,11 @@ class KeyValues:
 class TreePass:
     """One forward pass. Each row of `paths` holds the slots that a new node sees, and ends with its own."""
 
-    def __init__(self, network: Network, store: KeyValues, paths: np.ndarray) -> None:
-        self.store = store
+    def __init__(self, network: Network, store: KeyValues, paths: Tensor, depths: Tensor, slots_used: int) -> None:
         self.calls = 0
-        self._network = network
-        self._slots = network.tensor(paths[:, -1].copy())
-        self._total = int(paths.max()) + 1
-        self._tile = min(_TILE_SIZES, key=lambda size: _cost(paths, size))
-        seen, visible = _tile_keys(paths, self._tile)
-        self._seen = network.tensor(seen)
-        self._mask = torch.where(network.tensor(visible), 0.0, -torch.inf).to(network.dtype)[:, None]
+        self._network, self._store, self._slots, self._slots_used = network, store, paths[:, -1], slots_used
+        most_scores = network.capacity.scores_at_once // network.config.num_attention_heads
+        self._bundles = cut_into_tiles(paths, depths, most_scores)
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -55,53 +48,36 @@ class TreePass:
         finally:
             _current.reset(previous)
 
-    def attend(
-        self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float, cap: float | None
-    ) -> Tensor:
+    def attend(self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
+        """From [1, heads, nodes, size] to [1, nodes, heads, size]."""
         self.calls += 1
-        keys, values = self._fetch(self.store.keys[module], key), self._fetch(self.store.values[module], value)
-        tiles, key_heads = keys.shape[:2]
-        _, heads, count, size = query.shape
-        sharing = heads // key_heads
-        # Heads that share keys become extra queries, which spares a copy of the keys for each.
-        queries = F.pad(query[0].transpose(0, 1), (0, 0, 0, 0, 0, tiles * self._tile - count))
-        queries = queries.reshape(tiles, self._tile, key_heads, sharing, size).permute(0, 2, 3, 1, 4).flatten(2, 3)
-        if self._mask.shape[2] != sharing * self._tile:
-            self._mask = self._mask[:, :, : self._tile].repeat(1, 1, sharing, 1)
-        if cap is None:
-            mixed = F.scaled_dot_product_attention(queries, keys, values, self._mask, scale=scale)
-        else:
-            scores = torch.tanh(queries @ keys.mT * scale / cap) * cap + self._mask
-            mixed = scores.softmax(-1, dtype=torch.float32).to(values.dtype) @ values
-        mixed = mixed.unflatten(2, (sharing, self._tile)).permute(0, 3, 1, 2, 4)
-        return mixed.reshape(1, tiles * self._tile, heads, -1)[:, :count]
-
-    def _fetch(self, rows: Rows, new: Tensor) -> Tensor:
-        rows.write(self._slots, new[0].transpose(0, 1), self._total)
-        return rows.read(self._seen).transpose(1, 2)
+        self._network.applies_window |= bool(options.get("sliding_window"))
+        key_heads = key.shape[1]
+        rows = (self._slots[:, None] * key_heads + torch.arange(key_heads, device=self._slots.device)).flatten()
+        keys, values = self._store.keys[module], self._store.values[module]
+        for store, new in ((keys, key), (values, value)):
+            store.write(rows, new[0].transpose(0, 1).flatten(0, 1), self._slots_used * key_heads)
+        queries = query[0].transpose(0, 1).unflatten(1, (key_heads, -1))
+        parts = [_mix(tiles, queries[tiles.nodes], keys, values, options) for tiles in self._bundles]
+        return torch.cat(parts).flatten(1, 2)[None]
 
 
-def _tiled(paths: np.ndarray, size: int) -> np.ndarray:
-    padded = np.pad(paths, ((0, -len(paths) % size), (0, 0)), mode="edge")
-    return padded.reshape(len(padded) // size, -1)
-
-
-def _cost(paths: np.ndarray, size: int) -> int:
-    slots = np.sort(_tiled(paths, size))
-    widest = (slots[:, 1:] != slots[:, :-1]).sum(axis=1).max() + 1
-    return len(slots) * widest * (size + _FETCH_COST)
-
-
-def _tile_keys(paths: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The slots [tiles, keys] that each tile needs, and which of them [tiles, size, keys] each node sees."""
-    tiles = [np.unique(slots, return_inverse=True) for slots in _tiled(paths, size)]
-    widest = max(len(slots) for slots, _ in tiles)
-    seen = np.zeros((len(tiles), widest), dtype=np.int64)
-    visible = np.zeros((len(tiles), size, widest), dtype=bool)
-    for tile, (slots, places) in enumerate(tiles):
-        seen[tile, : len(slots)] = slots
-        np.put_along_axis(visible[tile], places.reshape(size, -1), True, axis=1)
-    return seen, visible
+def _mix(tiles: Tiles, queries: Tensor, all_keys: Rows, all_values: Rows, options: dict[str, Any]) -> Tensor:
+    """Attention for queries [nodes, key heads, heads that share each, size]."""
+    count, key_heads, sharing, size = queries.shape
+    rows, mask = tiles.rows_and_mask(key_heads, sharing, options.get("sliding_window"), queries.dtype, queries.device)
+    keys, values = all_keys.read(rows), all_values.read(rows)
+    # Heads that share keys become extra queries, which spares a copy of the keys for each.
+    queries = F.pad(queries, (0, 0, 0, 0, 0, 0, 0, -count % tiles.size))
+    queries = queries.unflatten(0, (-1, tiles.size)).transpose(1, 2).flatten(2, 3)
+    scale, cap = options.get("scaling") or size**-0.5, options.get("softcap")
+    if cap is None and queries.device.type != "cpu":
+        mixed = F.scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
+    else:  # the fused kernel can't cap scores, and on a processor it takes over twice as long
+        scores = queries @ keys.mT
+        scores = mask.add(scores, alpha=scale) if cap is None else mask.add((scores * (scale / cap)).tanh(), alpha=cap)
+        mixed = scores.softmax(-1) @ values
+    return mixed.unflatten(2, (tiles.size, sharing)).transpose(1, 2).flatten(0, 1)[:count]
 
 
 def _tree_attention(
@@ -109,8 +85,7 @@ def _tree_attention(
 ) -> tuple[Tensor, None]:
     if any(options.get(name) is not None for name in ("s_aux", "position_bias", "alibi")):
         raise NotImplementedError("attention sinks and position biases")
-    scale = options.get("scaling") or query.shape[-1] ** -0.5
-    return _current.get().attend(module, query, key, value, scale, options.get("softcap")), None
+    return _current.get().attend(module, query, key, value, options), None
 
 
 _current: ContextVar[TreePass] = ContextVar("tree_pass")

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from rivalry.engine.decoding import Walker
 from rivalry.engine.model import Model
+from rivalry.engine.runners import Runner
+from rivalry.engine.scheduling import Plan, Prompts
 from rivalry.engine.texts import Reader
 from rivalry.errors import RivalryError
 from rivalry.progress import Advance, silent
@@ -47,12 +49,14 @@ def _all_states(
     finished: Callable[[Walker], bool],
     advance: Advance,
 ) -> tuple[Tensor, Tensor]:
-    states, is_end = [], []
-    for runner, prompts in model.trees(texts, _ANSWER_TOKENS, layers):
+    def read(runner: Runner, prompts: Prompts) -> tuple[Tensor, Tensor]:
         ends = [runner.tree.insert(tokens) for tokens in prompts.values()]
         model.walk(runner, [Walker(end, finished) for end in ends])
         nodes = np.flatnonzero(runner.tree.depths)
-        states.append(runner.states(nodes).cpu())
-        is_end.append(torch.from_numpy(np.isin(nodes, ends)))
+        states = runner.states(nodes).cpu()
         advance(len(prompts))
+        return states, torch.from_numpy(np.isin(nodes, ends))
+
+    trees = model.scheduler.trees(texts, Plan(1, _ANSWER_TOKENS, layers), read)
+    states, is_end = zip(*(found for _, found in trees), strict=True)
     return torch.cat(states), torch.cat(is_end)

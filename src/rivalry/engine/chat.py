@@ -1,6 +1,6 @@
 """Greedy replies to conversations, through the model's own chat template."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,6 +8,8 @@ from jinja2 import TemplateError
 
 from rivalry.engine.decoding import Walker
 from rivalry.engine.model import Model
+from rivalry.engine.runners import Runner
+from rivalry.engine.scheduling import Plan, Prompts
 from rivalry.errors import RivalryError, first_line
 
 
@@ -20,30 +22,25 @@ class Reply:
 
 
 def replies(model: Model, requests: Sequence[tuple[Sequence[dict[str, str]], int]]) -> list[Reply | RivalryError]:
-    """For each conversation and its token limit, the reply, or why it can have none. They share one tree."""
-    prompts: list[list[int] | RivalryError] = []
-    for messages, _ in requests:
+    """For each conversation and its token limit, the reply, or why it can have none."""
+    results: dict[int, Reply | RivalryError] = {}
+    prompts: dict[int, list[int]] = {}
+    for row, (messages, _) in enumerate(requests):
         try:
-            prompts.append(_prompt(model, messages))
+            prompts[row] = _prompt(model, messages)
         except RivalryError as error:
-            prompts.append(error)
-    context = model.network.context_length
-    rooms = [
-        0 if isinstance(p, RivalryError) else int(min(limit, context - len(p)))
-        for p, (_, limit) in zip(prompts, requests, strict=True)
-    ]
-    usable = {row: prompt for row, prompt in enumerate(prompts) if isinstance(prompt, list)}
-    runner = model.runner(max((len(prompt) + rooms[row] for row, prompt in usable.items()), default=0))
-    walkers = {
-        row: Walker(runner.tree.insert(prompt), partial(_has_said, rooms[row])) for row, prompt in usable.items()
-    }
-    model.walk(runner, list(walkers.values()))
-    return [
-        prompt
-        if isinstance(prompt, RivalryError)
-        else Reply(model.reader.decode(said := walkers[row].tokens), len(prompt), len(said), len(said) >= rooms[row])
-        for row, prompt in enumerate(prompts)
-    ]
+            results[row] = error
+    rooms = [int(min(requests[row][1], model.network.context_length - len(own))) for row, own in prompts.items()]
+
+    def reply(runner: Runner, own: Prompts) -> Iterable[Reply]:
+        walkers = {n: Walker(runner.tree.insert(prompt), partial(_has_said, rooms[n])) for n, prompt in own.items()}
+        model.walk(runner, list(walkers.values()))
+        for n, walker in walkers.items():
+            yield Reply(model.reader.decode(walker.tokens), len(own[n]), len(walker.tokens), walker.finished(walker))
+
+    said = model.for_each(list(prompts.values()), Plan(1, max(rooms, default=0)), reply)
+    results.update(zip(prompts, said, strict=True))
+    return [results[row] for row in range(len(requests))]
 
 
 def _has_said(count: int, walker: Walker) -> bool:

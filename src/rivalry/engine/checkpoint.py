@@ -1,6 +1,5 @@
 """What is known of a model before its weights are loaded: where it is, its shape, and how to run it."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +23,8 @@ class Checkpoint:
     config: PreTrainedConfig
     device: str
     dtype: str
+    remote_code: bool = False
+    """Whether the user allows the model's own Python code to run."""
 
     @property
     def label(self) -> str:
@@ -44,24 +45,34 @@ class Checkpoint:
 
 
 def find_checkpoint(
-    model: str | Path, revision: str | None = None, device: str = "auto", dtype: str = "auto"
+    model: str | Path, revision: str | None = None, device: str = "auto", dtype: str = "auto", remote_code: bool = False
 ) -> Checkpoint:
     folder = Path(model).expanduser()
     if folder.is_dir():
         if not (folder / "config.json").is_file():
             raise RivalryError(f"{folder} has no config.json: give a folder written by save_pretrained().")
         name = str(folder.resolve())
-        revision = digest_files(path for path in folder.iterdir() if path.suffix in _MODEL_FILES)
+        revision = digest_files(model_files(folder, remote_code))
     else:
         name = str(model)
-        folder = _download_config(name, revision).parent
-        revision = folder.name
+        revision = _download_config(name, revision).parent.name
     try:
-        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    except (OSError, ValueError, json.JSONDecodeError) as error:
-        raise RivalryError(f"Can't read the config of {name}: {first_line(error)}") from error
+        config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=remote_code)
+    except (OSError, ValueError, ImportError) as error:
+        raise RivalryError(f"Can't read the config of {name}: {why_not_loaded(error)}") from error
     device = _choose_device(device)
-    return Checkpoint(name, revision, config, device, _choose_dtype(dtype, device, config))
+    return Checkpoint(name, revision, config, device, _choose_dtype(dtype, device, config), remote_code)
+
+
+def model_files(folder: Path, remote_code: bool) -> list[Path]:
+    kinds = _MODEL_FILES | {".py"} if remote_code else _MODEL_FILES
+    return [path for path in folder.iterdir() if path.suffix in kinds]
+
+
+def why_not_loaded(error: Exception) -> str:
+    if "trust_remote_code" in str(error):
+        return "it needs its own Python code. If you have read that code and trust it, give --trust-remote-code."
+    return first_line(error)
 
 
 def _download_config(name: str, revision: str | None) -> Path:

@@ -1,6 +1,7 @@
 """Decoding on a tree: many continuations advance together, and those at one node share its distribution."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rivalry.engine.runners import Runner
+from rivalry.engine.runners import Batches, Runner
 from rivalry.engine.tree import UNSTEERED
 from rivalry.errors import RivalryError
 
@@ -46,25 +47,27 @@ def walk(
     """Extend each walker until it is finished or writes an end token."""
     step = 0
     while walkers:
-        walkers = sorted(walkers, key=lambda walker: walker.node)
-        nodes, rows = np.unique([walker.node for walker in walkers], return_inverse=True)
-        for start, logits in _slabs(runner, nodes):
+        at: dict[int, list[Walker]] = defaultdict(list)
+        for walker in walkers:
+            at[walker.node].append(walker)
+        for nodes, logits in _slabs(runner, np.array(sorted(at))):
             if watch:
-                watch(step, nodes[start : start + len(logits)], logits)
-            low, high = np.searchsorted(rows, [start, start + len(logits)])
-            _step(walkers[low:high], runner.network.tensor(rows[low:high] - start), logits, top_k)
+                watch(step, nodes, logits)
+            groups = [at[node] for node in nodes.tolist()]
+            rows = np.repeat(np.arange(len(nodes)), list(map(len, groups)))
+            _step([walker for group in groups for walker in group], runner.network.tensor(rows), logits, top_k)
         step += 1
-        walkers = [w for w in walkers if w.tokens[-1] not in end_tokens and not w.finished(w)]
+        # In the order of their nodes, so that neighbours in the tree stay neighbours in the next pass.
+        walkers = [w for node in sorted(at) for w in at[node] if w.tokens[-1] not in end_tokens and not w.finished(w)]
         for walker in walkers:
             walker.node = runner.tree.child(walker.node, walker.tokens[-1], walker.vector)
 
 
-def _slabs(runner: Runner, nodes: np.ndarray) -> Iterator[tuple[int, Tensor]]:
-    start = 0
-    for batch in runner.logits(nodes):
-        for logits in batch.split(runner.network.rows_per_draw) if len(batch) else ():
-            yield start, logits.float()
-            start += len(logits)
+def _slabs(runner: Runner, nodes: np.ndarray) -> Batches:
+    rows = runner.network.capacity.rows_per_draw
+    for some, logits in runner.logits(nodes):
+        for start in range(0, len(some), rows):
+            yield some[start : start + rows], logits[start : start + rows].float()
 
 
 def _step(walkers: Sequence[Walker], rows: Tensor, logits: Tensor, top_k: int | None) -> None:

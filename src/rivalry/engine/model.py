@@ -6,7 +6,8 @@
 4. Advance them together, computing each distinct node once, until each has said what was asked.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,15 +20,16 @@ from rivalry.digests import random_stream
 from rivalry.engine import steering
 from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
 from rivalry.engine.decoding import Walker, Watch, walk
-from rivalry.engine.network import load
-from rivalry.engine.runners import PackedRunner, PlainRunner, Runner, packing_is_exact
+from rivalry.engine.loading import lay_out_for_processor, load_module, load_tokenizer
+from rivalry.engine.network import Network
+from rivalry.engine.runners import Runner
+from rivalry.engine.scheduling import Plan, Prompts, Scheduler
 from rivalry.engine.texts import WORD_TOKENS, Answer, Reader
 from rivalry.errors import RivalryError
 from rivalry.progress import Advance, silent
 from rivalry.questions.prompts import DEFAULT_PROMPT, Prompt, Questions
 
 T = TypeVar("T")
-_Streams = dict[tuple[int, ...], np.random.Generator]
 _MOST_CHARACTERS_A_TOKEN = 100
 
 
@@ -54,10 +56,15 @@ class Model:
         top_k: int | None = None,
         answer_tokens: int = 10,
         add_bos: bool = False,
+        trust_remote_code: bool = False,
     ) -> None:
         self.prompt = Prompt(prompt)
-        self.checkpoint = model if isinstance(model, Checkpoint) else find_checkpoint(model, None, device, dtype)
-        self.network, self.tokenizer = load(self.checkpoint)
+        self.checkpoint = (
+            model if isinstance(model, Checkpoint) else find_checkpoint(model, None, device, dtype, trust_remote_code)
+        )
+        self.tokenizer = load_tokenizer(self.checkpoint)
+        self.network = Network(load_module(self.checkpoint))
+        lay_out_for_processor(self.network.module)
         self.top_k = top_k
         self.add_bos = add_bos
         self.reader = Reader(self.tokenizer, answer_tokens)
@@ -67,19 +74,19 @@ class Model:
         probe = self.tokenizer("The river runs past the old town to the sea")["input_ids"][:10]
         if len(probe) < 5:
             raise RivalryError(f"{self.checkpoint.name} has no working tokenizer: save one beside the weights.")
-        self.uses_tree = packing_is_exact(self.network, probe)
+        self.scheduler = Scheduler(self.network, probe)
 
     def sample_first_words(self, questions: Questions, n: int = 20, seed: int = 0) -> list[list[str]]:
         """`n` first words for each question, lower-cased, sampled at temperature 1."""
-        words: dict[int, list[str]] = {}
-        streams: _Streams = {}
-        for runner, prompts in self.trees(self.tokenize(questions), n * WORD_TOKENS):
-            samplers = [
-                self._samplers(runner, tokens, n, seed, streams, self.reader.word_ended) for tokens in prompts.values()
-            ]
-            self.walk(runner, [walker for group in samplers for walker in group])
-            words.update(zip(prompts, (list(map(self.reader.first_word, group)) for group in samplers), strict=True))
-        return in_order(words)
+        prompts = self.tokenize(questions)
+        draws = _Draws(prompts, seed, n, self._longest_walk)
+
+        def sample(runner: Runner, own: Prompts) -> list[list[str]]:
+            teams = [draws.walkers(runner, index, self.reader.word_ended) for index in own]
+            self.walk(runner, [walker for team in teams for walker in team])
+            return [list(map(self.reader.first_word, team)) for team in teams]
+
+        return self.for_each(prompts, Plan(n, WORD_TOKENS), sample)
 
     def respond(
         self,
@@ -93,44 +100,39 @@ class Model:
         """The greedy answer, `n` samples and the activations at `layers`, all from one prefill."""
         reader = self.reader
         finished = reader.word_and_line_ended if whole_answers else reader.word_ended
-        new_tokens = reader.max_tokens + n * (reader.max_tokens if whole_answers else WORD_TOKENS)
-        responses: dict[int, Response] = {}
-        streams: _Streams = {}
-        for runner, prompts in self.trees(self.tokenize(questions), new_tokens, layers):
-            ends = [runner.tree.insert(tokens) for tokens in prompts.values()]
+        prompts = self.tokenize(questions)
+        draws = _Draws(prompts, seed, n, self._longest_walk)
+
+        def respond(runner: Runner, own: Prompts) -> Iterable[Response]:
+            ends = [runner.tree.insert(tokens) for tokens in own.values()]
             greedy = [Walker(end, reader.at_limit) for end in ends]
-            samplers = [self._samplers(runner, tokens, n, seed, streams, finished) for tokens in prompts.values()]
-            self.walk(runner, greedy + [walker for group in samplers for walker in group])
+            teams = [draws.walkers(runner, index, finished) for index in own]
+            self.walk(runner, greedy + [walker for team in teams for walker in team])
             states = runner.states(ends).float().cpu().numpy() if layers else np.empty((len(ends), 0, 0))
-            for row, (index, tokens) in enumerate(prompts.items()):
-                responses[index] = Response(
-                    prompt_tokens=len(tokens),
-                    greedy=reader.answer(greedy[row]),
-                    first_words=list(map(reader.first_word, samplers[row])),
-                    sampled_answers=[reader.line(w.tokens[: reader.max_tokens]) for w in samplers[row]]
-                    if whole_answers
-                    else None,
-                    states=states[row],
-                )
-            advance(len(prompts))
-        return in_order(responses)
+            for tokens, walker, team, own_states in zip(own.values(), greedy, teams, states, strict=True):
+                answers = [reader.line(each.tokens[: reader.max_tokens]) for each in team] if whole_answers else None
+                words = list(map(reader.first_word, team))
+                yield Response(len(tokens), reader.answer(walker), words, answers, own_states)
+
+        return self.for_each(prompts, Plan(n + 1, self._longest_walk, layers), respond, advance)
 
     def answer(self, questions: Questions) -> list[Answer]:
         """Greedy answers alone, each stopped at the end of its line."""
-        answers: dict[int, Answer] = {}
-        for runner, prompts in self.trees(self.tokenize(questions), self.reader.max_tokens):
-            walkers = [Walker(runner.tree.insert(tokens), self.reader.line_ended) for tokens in prompts.values()]
+
+        def answer(runner: Runner, own: Prompts) -> Iterable[Answer]:
+            walkers = [Walker(runner.tree.insert(tokens), self.reader.line_ended) for tokens in own.values()]
             self.walk(runner, walkers)
-            answers.update(zip(prompts, map(self.reader.answer, walkers), strict=True))
-        return in_order(answers)
+            return map(self.reader.answer, walkers)
+
+        return self.for_each(self.tokenize(questions), Plan(1, self.reader.max_tokens), answer)
 
     def next_token_probabilities(self, questions: Questions) -> Tensor:
         """[questions, vocabulary]"""
-        rows: dict[int, Tensor] = {}
-        for runner, prompts in self.trees(self.tokenize(questions), 0):
-            ends = [runner.tree.insert(tokens) for tokens in prompts.values()]
-            rows.update(zip(prompts, runner.logits_at(ends).softmax(-1).cpu(), strict=True))
-        return torch.stack(in_order(rows))
+
+        def look(runner: Runner, own: Prompts) -> Tensor:
+            return runner.logits_at([runner.tree.insert(tokens) for tokens in own.values()]).softmax(-1).cpu()
+
+        return torch.stack(self.for_each(self.tokenize(questions), Plan(1, 1), look))
 
     def flips(self, questions: Questions, layer: int, vectors: Any, advance: Advance = silent) -> np.ndarray:
         """[vectors, questions]: whether the greedy text changes when a vector is added to the output of
@@ -154,58 +156,43 @@ class Model:
                 )
         return prompts
 
-    def trees(
+    def for_each(
         self,
         prompts: Sequence[list[int]],
-        new_tokens: int,
-        layers: Sequence[int] = (),
-        steered: int | None = None,
-        steps: int = 0,
-    ) -> Iterator[tuple[Runner, dict[int, list[int]]]]:
-        """Runners, each with the prompts for its tree. `new_tokens` bounds the nodes that one prompt grows,
-        and `steps` the length of a walk, where that is more than an answer's."""
-        for layer in layers if steered is None else [steered]:
+        plan: Plan,
+        work: Callable[[Runner, Prompts], Iterable[T]],
+        advance: Advance = silent,
+    ) -> list[T]:
+        """A result for each prompt. `work` gets a runner and the prompts for its tree, and gives theirs."""
+        for layer in plan.layers if plan.steered is None else [plan.steered]:
             self.checkpoint.check_layer(layer)
-        if not prompts:
-            return
-        order = np.array(sorted(range(len(prompts)), key=prompts.__getitem__))
-        load = np.cumsum([len(prompts[index]) + new_tokens for index in order])
-        count = -(-load[-1] // self.network.tokens_per_tree)
-        homes = (load - 1) * count // load[-1]
-        for home in np.unique(homes):
-            members = {index: prompts[index] for index in order[homes == home].tolist()}
-            yield (
-                self.runner(max(map(len, members.values())) + max(self._longest_walk, steps), layers, steered),
-                members,
-            )
-
-    def runner(self, longest: int, layers: Sequence[int] = (), steered: int | None = None) -> Runner:
-        """A tree where that is exact for texts of up to `longest` tokens, and plain batches where it is not."""
-        packed = self.uses_tree and longest <= self.network.full_attention_length
-        return (PackedRunner if packed else PlainRunner)(self.network, layers, steered)
+        results: dict[int, T] = {}
+        for own, found in self.scheduler.trees(prompts, plan, lambda runner, own: list(work(runner, own))):
+            results.update(zip(own, found, strict=True))
+            advance(len(own))
+        return [results[index] for index in range(len(prompts))]
 
     def walk(self, runner: Runner, walkers: Sequence[Walker], watch: Watch | None = None) -> None:
         walk(runner, walkers, self._end_tokens, self.top_k, watch)
-
-    def _samplers(
-        self,
-        runner: Runner,
-        prompt: list[int],
-        n: int,
-        seed: int,
-        streams: _Streams,
-        finished: Callable[[Walker], bool],
-    ) -> list[Walker]:
-        # Draws ignore which other questions are asked. One that is asked again gets new ones.
-        stream = streams.setdefault(tuple(prompt), random_stream(seed, prompt))
-        draws = stream.random((self._longest_walk, n))
-        end = runner.tree.insert(prompt)
-        return [Walker(end, finished, own) for own in draws.T]
 
     def _with_bos(self, tokens: list[int]) -> list[int]:
         bos = self.tokenizer.bos_token_id
         return [bos, *tokens] if self.add_bos and bos is not None and tokens[:1] != [bos] else tokens
 
 
-def in_order(by_index: Mapping[int, T]) -> list[T]:
-    return [by_index[index] for index in range(len(by_index))]
+class _Draws:
+    """Each prompt's random numbers. They ignore which other prompts are asked, and a repeat gets new ones."""
+
+    def __init__(self, prompts: Sequence[list[int]], seed: int, n: int, steps: int) -> None:
+        self._prompts, self._seed, self._shape = prompts, seed, (steps, n)
+        seen: Counter[tuple[int, ...]] = Counter()
+        self._repeats = []
+        for prompt in map(tuple, prompts):
+            self._repeats.append(seen[prompt])
+            seen[prompt] += 1
+
+    def walkers(self, runner: Runner, index: int, finished: Callable[[Walker], bool]) -> list[Walker]:
+        prompt, repeat = self._prompts[index], self._repeats[index]
+        draws = random_stream(self._seed, prompt, repeat) if repeat else random_stream(self._seed, prompt)
+        end = runner.tree.insert(prompt)
+        return [Walker(end, finished, own) for own in draws.random(self._shape).T]

@@ -1,48 +1,21 @@
-"""A loaded transformers model, and one forward pass that can read, edit or skip its blocks."""
+"""A transformers model, and one forward pass that can read, edit or skip its blocks."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from rivalry.engine.checkpoint import DTYPES, Checkpoint
-from rivalry.errors import RivalryError, first_line
+from rivalry.engine.capacity import capacity_for
+from rivalry.errors import RivalryError
 
 Edit = Callable[[Tensor], Tensor]
 """Takes a block's output, and gives what the next block sees."""
 
-
-def load(checkpoint: Checkpoint) -> tuple["Network", Any]:
-    """The network and its tokenizer."""
-    source: dict[str, Any] = {"trust_remote_code": False}
-    if not Path(checkpoint.name).is_absolute():
-        source["revision"] = checkpoint.revision
-    # Only eager attention honours Gemma-2's cap on attention scores.
-    capped = getattr(checkpoint.config.get_text_config(), "attn_logit_softcapping", None)
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(checkpoint.name, **source)
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
-            checkpoint.name,
-            dtype=DTYPES[checkpoint.dtype],
-            device_map=checkpoint.device,
-            attn_implementation="eager" if capped else None,
-            output_loading_info=True,
-            use_kernels=False,  # newer transformers would download and run kernels from the Hub
-            **source,
-        )
-    except (OSError, ValueError, SafetensorError) as error:
-        raise RivalryError(f"Can't load {checkpoint.name} as a causal model: {first_line(error)}") from error
-    module, loading = loaded
-    if missing := sorted(loading["missing_keys"]):
-        raise RivalryError(f"{checkpoint.name} lacks weights that would be left random, such as {missing[0]}.")
-    return Network(module), tokenizer
+_CACHE_NAMES = ("past_key_values", "cache", "cache_params")  # by the version of transformers, and the family
 
 
 class Network:
@@ -50,28 +23,33 @@ class Network:
         self.module = module.eval()
         self.config = module.config.get_text_config()
         self.device: torch.device = module.device
+        """Where inputs go and logits come back. The blocks may lie on several devices."""
         self.dtype: torch.dtype = module.dtype
         self.blocks = _find_blocks(module, self.config.num_hidden_layers)
-        on_cpu = self.device.type == "cpu"
-        # A processor is fastest on what fits its cache; a GPU needs more to be kept busy.
-        self.tokens_per_pass = 1024 if on_cpu else 4096
-        self.rows_per_draw = 32 if on_cpu else 1024
-        self.tokens_per_tree = 20_000 if on_cpu else 40_000
+        self.capacity = capacity_for(module)
+        self.applies_window = False
+        """Whether the attention function is told of the sliding window, which some models put only in a mask."""
 
     @property
     def context_length(self) -> float:
         return getattr(self.config, "max_position_embeddings", None) or math.inf
 
     @property
-    def full_attention_length(self) -> float:
-        """Up to this length every token sees all those before it, and its rotation ignores the batch."""
-        rope = getattr(self.config, "rope_parameters", None) or {}
+    def longest_in_a_tree(self) -> float:
+        """Past this length a token sees only some of those before it, in a way that a tree is not told of."""
         limits = [
-            getattr(self.config, "sliding_window", None),
+            None if self.applies_window else getattr(self.config, "sliding_window", None),
             getattr(self.config, "attention_chunk_size", None),
-            rope.get("original_max_position_embeddings") if rope.get("rope_type") == "longrope" else None,
         ]
-        return min((limit for limit in limits if limit), default=math.inf)
+        return min([self.longest_of_one_rotation, *filter(None, limits)])
+
+    @property
+    def longest_of_one_rotation(self) -> float:
+        """Past this length Phi-3 rotates all of a text's tokens in another way, so earlier keys no longer serve."""
+        rope = getattr(self.config, "rope_parameters", None) or {}
+        return (
+            rope.get("original_max_position_embeddings", math.inf) if rope.get("rope_type") == "longrope" else math.inf
+        )
 
     def tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(values, device=self.device)
@@ -79,8 +57,11 @@ class Network:
     @torch.inference_mode()
     def forward(
         self, tokens: Tensor, keep: Tensor, edits: Mapping[int, Edit], skip: Iterable[int] = (), **inputs: Any
-    ) -> Tensor:
-        """The logits [len(keep), vocabulary] at the positions `keep` of the flattened `tokens`."""
+    ) -> tuple[Tensor, dict[str, Any]]:
+        """The logits [len(keep), vocabulary] at the positions `keep` of the flattened `tokens`.
+
+        With `use_cache`, also the model's cache, under the name by which it takes it back.
+        """
         with ExitStack() as undo:
             for layer in skip:
                 undo.enter_context(replaced(self.blocks[layer], "forward", _pass_through))
@@ -88,14 +69,15 @@ class Network:
                 undo.enter_context(self.blocks[layer].register_forward_hook(partial(_apply_edit, edit)))
             # Rows are chosen at the head, so whatever the model does around it (norm, cap, scale) still runs.
             head = self.module.get_output_embeddings()
-            undo.enter_context(head.register_forward_pre_hook(lambda _, args: args[0].flatten(0, 1)[None, keep]))
-            return self.module(input_ids=tokens, use_cache=False, **inputs).logits[0]
+            undo.enter_context(head.register_forward_pre_hook(partial(_choose_rows, keep)))
+            output = self.module(input_ids=tokens, **{"use_cache": False} | inputs)
+        return output.logits[0], {name: output[name] for name in _CACHE_NAMES if name in output.keys()}  # noqa: SIM118
 
-    def read_out(self, states: Tensor) -> Tensor:
+    def read_out(self, states: Tensor, skip: Iterable[int] = ()) -> Tensor:
         """The logits that each of [n, width] would give as the last block's output."""
         rows = torch.arange(len(states), device=self.device)
-        states = states.to(self.device, self.dtype)[:, None]
-        return self.forward(torch.zeros_like(rows)[:, None], rows, {len(self.blocks) - 1: lambda _: states})
+        edits = {len(self.blocks) - 1: lambda hidden: states.to(hidden)[:, None]}
+        return self.forward(torch.zeros_like(rows)[:, None], rows, edits, skip)[0]
 
 
 @contextmanager
@@ -117,6 +99,10 @@ def _find_blocks(module: Any, depth: int) -> nn.ModuleList:
 
 def _pass_through(hidden_states: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     return hidden_states
+
+
+def _choose_rows(keep: Tensor, head: nn.Module, args: Any) -> Tensor:
+    return args[0].flatten(0, 1)[None, keep.to(args[0].device)]
 
 
 def _apply_edit(edit: Edit, block: nn.Module, args: Any, output: Any) -> Any:

@@ -1,15 +1,18 @@
-"""Two ways to compute the nodes of a tree: packed into one sequence, or as plain batches."""
+"""Runners compute the nodes of a tree. These two use plain batches, and `packed.py` has the fast one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rivalry.engine.attention import KeyValues, TreePass
 from rivalry.engine.network import Edit, Network
 from rivalry.engine.tree import ROOT, UNSTEERED, Rows, Tree
+
+Batches = Iterator[tuple[np.ndarray, Tensor]]
+"""Some nodes, and their next-token logits."""
 
 
 class Runner(ABC):
@@ -24,20 +27,25 @@ class Runner(ABC):
         self._recorded = {layer: Rows() for layer in layers}
 
     @abstractmethod
-    def logits(self, nodes: np.ndarray) -> Iterator[Tensor]:
-        """The next-token logits of distinct, ascending `nodes`, a batch at a time."""
+    def logits(self, nodes: np.ndarray) -> Batches:
+        """For distinct, ascending `nodes`. Children of one parent come in that order."""
 
-    def logits_at(self, nodes: Sequence[int]) -> Tensor:
-        """All at once, in float32, for nodes in any order."""
-        distinct, places = np.unique(nodes, return_inverse=True)
-        return torch.cat(list(self.logits(distinct)))[self.network.tensor(places)].float()
+    def logits_at(self, nodes: Sequence[int], tokens: Tensor | None = None) -> Tensor:
+        """In float32, for nodes in any order: of every token, or of each node's own `tokens` [nodes, t]."""
+        places, parts = [], []
+        for some, logits in self.logits(np.unique(nodes)):
+            own = np.flatnonzero(np.isin(nodes, some))
+            rows = self.network.tensor(np.searchsorted(some, np.take(nodes, own)))
+            parts.append(logits[rows] if tokens is None else logits[rows[:, None], tokens[self.network.tensor(own)]])
+            places.append(own)
+        return torch.cat(parts)[self.network.tensor(np.argsort(np.concatenate(places)))].float()
 
     def states(self, nodes: Sequence[int] | np.ndarray) -> Tensor:
         """[nodes, layers, width], for nodes that have been computed."""
         rows = self.network.tensor(np.asarray(nodes))
-        return torch.stack([states.read(rows) for states in self._recorded.values()], dim=1)
+        return torch.stack([states.read(rows).to(self.network.device) for states in self._recorded.values()], dim=1)
 
-    def _recorder(self, store: Rows, nodes: np.ndarray, places: Tensor | slice = slice(None)) -> Edit:
+    def _recorder(self, store: Rows, nodes: np.ndarray, places: np.ndarray | slice = slice(None)) -> Edit:
         def record(hidden: Tensor) -> Tensor:
             store.write(self.network.tensor(nodes), hidden.flatten(0, 1)[places], len(self.tree))
             return hidden
@@ -48,109 +56,59 @@ class Runner(ABC):
         rows = self.network.tensor(np.take(self.tree.vectors, nodes))
         return self.vectors[rows] * (rows != UNSTEERED)[..., None]
 
+    def _run_rows(self, rows: np.ndarray, keep: np.ndarray, **inputs: Any) -> tuple[Tensor, dict[str, Any]]:
+        """One plain batch of nodes [texts, tokens]."""
+        distinct, places = np.unique(rows, return_index=True)  # a node's first place is never padding
+        edits = {layer: self._recorder(store, distinct, places) for layer, store in self._recorded.items()}
+        if self.steered is not None:
+            pushes = self._pushes(rows)
+            edits[self.steered] = lambda hidden: hidden + pushes.to(hidden.device)
+        tensor = self.network.tensor
+        return self.network.forward(tensor(np.take(self.tree.tokens, rows)), tensor(keep), edits, **inputs)
+
+    def _by_depth(self, nodes: np.ndarray) -> Iterator[np.ndarray]:
+        """Batches of texts of one length, which need no padding."""
+        depths = np.take(self.tree.depths, nodes)
+        for depth in np.unique(depths):
+            yield from even_batches(nodes[depths == depth], self.network.capacity.tokens_per_pass // (depth + 1))
+
 
 class PlainRunner(Runner):
-    """Runs each node's whole text. Padding is on the right, where no causal model can see it."""
+    """Runs each node's whole text. That is slow, and exact for any model."""
 
-    def logits(self, nodes: np.ndarray) -> Iterator[Tensor]:
-        longest = np.take(self.tree.depths, nodes).max() + 1
-        for batch in _batches(nodes, max(1, self.network.tokens_per_pass // longest)):
-            yield self._run(batch)
-
-    def _run(self, nodes: np.ndarray) -> Tensor:
-        tensor = self.network.tensor
-        paths = self.tree.paths(nodes)
-        distinct, places = np.unique(paths, return_index=True)  # a node's first place is never padding
-        edits = {layer: self._recorder(store, distinct, tensor(places)) for layer, store in self._recorded.items()}
-        if self.steered is not None:
-            pushes = self._pushes(paths)
-            edits[self.steered] = lambda hidden: hidden + pushes
-        ends = np.arange(len(nodes)) * paths.shape[1] + np.take(self.tree.depths, nodes)
-        tokens = tensor(np.take(self.tree.tokens, paths))
-        return self.network.forward(tokens, tensor(ends), edits, attention_mask=torch.ones_like(tokens))
+    def logits(self, nodes: np.ndarray) -> Batches:
+        for batch in self._by_depth(nodes):
+            paths = self.tree.paths(batch).numpy()
+            yield batch, self._run_rows(paths, np.arange(1, len(batch) + 1) * paths.shape[1] - 1)[0]
 
 
-class PackedRunner(Runner):
-    """Computes each node once. Under steering, the blocks up to the steered one run on unsteered twins only."""
+class CachedRunner(PlainRunner):
+    """Goes on from the model's own cache of the nodes asked for last, as beam search does."""
 
     def __init__(self, network: Network, layers: Sequence[int] = (), steered: int | None = None) -> None:
         super().__init__(network, layers, steered)
-        first_steered = 0 if steered is None else steered + 1
-        self._lower = _Blocks(network, self.tree, range(first_steered))
-        self._upper = _Blocks(network, self.tree, range(first_steered, len(network.blocks)))
-        self._before_steering = Rows()
+        self._caches: list[tuple[np.ndarray, dict[str, Any]]] = []
 
-    def logits(self, nodes: np.ndarray) -> Iterator[Tensor]:
-        pending = np.union1d(self._upper.missing(nodes), nodes)
-        for batch in _batches(pending, self.network.tokens_per_pass):
-            edits = {layer: self._recorder(store, batch) for layer, store in self._recorded.items()}
-            if self.steered is not None:
-                edits[self.steered] = self._steered_input(self.steered, batch)
-            yield self._upper.run(batch, np.flatnonzero(np.isin(batch, nodes)), edits)
-
-    def _steered_input(self, layer: int, nodes: np.ndarray) -> Edit:
-        twins = np.take(self.tree.twins, nodes)
-        for batch in _batches(self._lower.missing(twins), self.network.tokens_per_pass):
-            self._lower.run(batch, batch[:0], {layer: self._recorder(self._before_steering, batch)})
-        steered = self._before_steering.read(self.network.tensor(twins)) + self._pushes(nodes)
-        return lambda _: steered[None]
-
-
-class _Blocks:
-    """A run of consecutive blocks, with the keys and values of the nodes that have passed through them."""
-
-    def __init__(self, network: Network, tree: Tree, layers: range) -> None:
-        self._network, self._tree, self._layers = network, tree, layers
-        self._store = KeyValues()
-        self._slots: dict[int, int] = {}
-
-    def missing(self, nodes: np.ndarray) -> np.ndarray:
-        """Those of `nodes` and their ancestors that have not been computed, parents first."""
-        found: set[int] = set()
-        for node in nodes.tolist():
-            while node != ROOT and node not in self._slots and node not in found:
-                found.add(node)
-                node = self._tree.parents[node]
-        return np.array(sorted(found), dtype=np.int64)
-
-    def run(self, nodes: np.ndarray, keep: np.ndarray, edits: dict[int, Edit]) -> Tensor:
-        network, tree = self._network, self._tree
-        for node in nodes.tolist():
-            self._slots.setdefault(node, len(self._slots))
-        slots = np.zeros(len(tree), dtype=np.int64)
-        slots[list(self._slots)] = list(self._slots.values())
-        tree_pass = TreePass(network, self._store, slots[tree.paths(nodes)])
-        tokens, positions = (network.tensor(np.take(field, nodes))[None] for field in (tree.tokens, tree.depths))
-        skip = [layer for layer in range(len(network.blocks)) if layer not in self._layers]
-        with tree_pass.active():
-            logits = network.forward(tokens, network.tensor(keep), edits, skip, position_ids=positions)
-        if tree_pass.calls != len(self._layers):
-            raise NotImplementedError("blocks that mix tokens without standard attention")
-        return logits
+    def logits(self, nodes: np.ndarray) -> Batches:
+        parents = np.take(self.tree.parents, nodes)
+        earlier, self._caches = self._caches, []
+        cached = [node for batch, _ in earlier for node in batch]
+        for batch in self._by_depth(np.setdiff1d(parents, [ROOT, *cached])):
+            earlier.append((batch, self._run_rows(self.tree.paths(batch).numpy(), batch[:0], use_cache=True)[1]))
+        yield from super().logits(nodes[parents == ROOT])
+        while earlier:
+            batch, cache = earlier.pop()
+            children = np.isin(parents, batch)
+            if children.any():
+                (own,) = cache.values()
+                with torch.inference_mode():
+                    own.reorder_cache(self.network.tensor(np.searchsorted(batch, parents[children])))
+                batch = nodes[children]
+                logits, cache = self._run_rows(batch[:, None], np.arange(len(batch)), use_cache=True, **cache)
+                self._caches.append((batch, cache))
+                yield batch, logits
 
 
-def _batches(nodes: np.ndarray, most: int) -> list[np.ndarray]:
+def even_batches(nodes: np.ndarray, most: int) -> list[np.ndarray]:
     """Batches of equal size: a small last one would waste a pass over the weights."""
-    return np.array_split(nodes, -(-len(nodes) // most)) if len(nodes) else []
-
-
-def packing_is_exact(network: Network, tokens: Sequence[int]) -> bool:
-    """Try a small steered tree both ways. `tokens` is any ordinary text of five tokens or more."""
-    vector = torch.linspace(-0.01, 0.01, network.config.hidden_size)[None].to(network.device, network.dtype)
-
-    def probe(kind: type[Runner]) -> Tensor:
-        runner = kind(network, steered=(len(network.blocks) - 1) // 2)
-        runner.vectors = vector
-        ends = [runner.tree.insert(text) for text in (tokens, [*tokens[:2], *tokens[3:]], tokens[1:4])]
-        first = runner.logits_at(ends)
-        steered = [runner.tree.child(end, tokens[1], 0) for end in ends]
-        logits = torch.cat([first, runner.logits_at(steered)])
-        return logits - logits.mean(-1, keepdim=True)
-
-    plain = probe(PlainRunner)
-    try:
-        packed = probe(PackedRunner)
-    except Exception:  # a model that can't take a tree may fail in any way, and plain batches serve it
-        return False
-    tolerance = 1e-3 if network.dtype == torch.float32 else 0.15
-    return bool((packed - plain).norm() <= tolerance * plain.norm())
+    return np.array_split(nodes, -(-len(nodes) // max(most, 1))) if len(nodes) else []

@@ -1,8 +1,8 @@
 """Adding vectors to one block's output. Steered and unsteered answers are walked in the same passes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rivalry.engine.decoding import Walker
 from rivalry.engine.runners import Runner
+from rivalry.engine.scheduling import Plan, Prompts
 from rivalry.engine.texts import Answer
 from rivalry.engine.tree import UNSTEERED
 from rivalry.errors import RivalryError
@@ -20,6 +21,7 @@ from rivalry.questions.prompts import Questions
 if TYPE_CHECKING:
     from rivalry.engine.model import Model
 
+T = TypeVar("T")
 Teams = dict[int, list[Walker]]
 """For each question, its unsteered walker and then one for each vector."""
 
@@ -35,13 +37,13 @@ class Steered:
 
 def flips(model: "Model", questions: Questions, layer: int, vectors: Any, advance: Advance = silent) -> np.ndarray:
     text = model.reader.compared_text
-    flipped = np.zeros((len(vectors), len(questions)), dtype=bool)
-    for runner, teams in _teams(model, questions, layer, vectors, model.reader.flip_decided):
+
+    def compare(runner: Runner, teams: Teams) -> list[list[bool]]:
         model.walk(runner, [walker for team in teams.values() for walker in team])
-        for index, (baseline, *steered) in teams.items():
-            flipped[:, index] = [text(walker) != text(baseline) for walker in steered]
-        advance(len(teams))
-    return flipped
+        return [[text(walker) != text(baseline) for walker in steered] for baseline, *steered in teams.values()]
+
+    flipped = _for_each_team(model, questions, layer, vectors, model.reader.flip_decided, compare, advance)
+    return np.array(flipped, dtype=bool).reshape(len(questions), len(vectors)).T
 
 
 def steer(
@@ -49,34 +51,35 @@ def steer(
 ) -> list[Steered]:
     """Each question's answer under each of `vectors`: [v, width], or [v, questions, width] to give every
     question its own. With `every_token` off, only the last prompt token is steered."""
-    results: dict[int, Steered] = {}
     read = model.reader.answer
-    for runner, teams in _teams(model, questions, layer, vectors, model.reader.line_ended, every_token):
+
+    def answer(runner: Runner, teams: Teams) -> Iterable[Steered]:
         walkers = [walker for team in teams.values() for walker in team]
         divergences = _Divergences(walkers)
         model.walk(runner, walkers, divergences.watch)
-        for index, (baseline, *steered) in teams.items():
-            results[index] = Steered(read(baseline), list(map(read, steered)), list(map(divergences.of, steered)))
-        advance(len(teams))
-    return [results[index] for index in range(len(results))]
+        for baseline, *steered in teams.values():
+            yield Steered(read(baseline), list(map(read, steered)), list(map(divergences.of, steered)))
+
+    return _for_each_team(model, questions, layer, vectors, model.reader.line_ended, answer, advance, every_token)
 
 
 def logit_shifts(model: "Model", questions: Questions, layer: int, vectors: Any, tokens: np.ndarray) -> np.ndarray:
     """[questions, v, t]: how each vector, at the last prompt token, moves the logits of tokens [questions, t]."""
-    shifts = np.empty((len(questions), len(vectors), tokens.shape[1]))
-    for runner, teams in _teams(model, questions, layer, vectors, model.reader.at_limit):
+
+    def shift(runner: Runner, teams: Teams) -> np.ndarray:
         nodes = [walker.node for team in teams.values() for walker in team]
-        wanted = np.repeat(tokens[list(teams)], len(vectors) + 1, axis=0)
-        logits = runner.logits_at(nodes).gather(1, model.network.tensor(wanted)).cpu().numpy()
-        logits = logits.reshape(len(teams), len(vectors) + 1, -1)
-        shifts[list(teams)] = logits[:, 1:] - logits[:, :1]
-    return shifts
+        wanted = model.network.tensor(np.repeat(tokens[list(teams)], len(vectors) + 1, axis=0))
+        logits = runner.logits_at(nodes, wanted).cpu().numpy().reshape(len(teams), len(vectors) + 1, -1)
+        return logits[:, 1:] - logits[:, :1]
+
+    return np.stack(_for_each_team(model, questions, layer, vectors, model.reader.at_limit, shift))
 
 
 def direct_effect(model: "Model", directions: Any) -> Tensor:
     """[directions, vocabulary]: how each moves the logits if no later block responds to it."""
     vectors = _checked(model, directions)
-    forward, backward = (model.network.read_out(sign * vectors).float().cpu() for sign in (1, -1))
+    skipped = range(model.checkpoint.depth if model.scheduler.uses_tree else 0)  # known to be safe to skip
+    forward, backward = model.network.read_out(torch.cat([vectors, -vectors]), skipped).cpu().float().chunk(2)
     return (forward - backward) / 2  # the difference cancels any bias in the norm or the head
 
 
@@ -91,22 +94,24 @@ def promoted_tokens(model: "Model", directions: np.ndarray, among: Sequence[int]
     return [[model.tokenizer.decode([among[place]]) for place in row] for row in tops]
 
 
-def _teams(
+def _for_each_team(
     model: "Model",
     questions: Questions,
     layer: int,
     vectors: Any,
     finished: Callable[[Walker], bool],
+    work: Callable[[Runner, Teams], Iterable[T]],
+    advance: Advance = silent,
     every_token: bool = True,
-) -> Iterator[tuple[Runner, Teams]]:
+) -> list[T]:
     if np.ndim(vectors) == 3:
         pushes = torch.stack([_checked(model, own) for own in vectors], dim=1)
     else:
         pushes = _checked(model, vectors).expand(len(questions), -1, -1)
     if len(pushes) != len(questions):
         raise RivalryError(f"There are vectors for {len(pushes)} questions, and {len(questions)} questions.")
-    new_tokens = (pushes.shape[1] + 1) * model.reader.max_tokens
-    for runner, prompts in model.trees(model.tokenize(questions), new_tokens, steered=layer):
+
+    def line_up(runner: Runner, prompts: Prompts) -> Iterable[T]:
         table = pushes[list(prompts)].flatten(0, 1).to(model.network.dtype)
         runner.vectors = table.to(model.network.device)
         # A zero vector changes nothing, so it takes the unsteered nodes, and rounding can't part the two.
@@ -121,7 +126,10 @@ def _teams(
                 teams[index].append(
                     Walker(start, finished, vector=row if every_token else UNSTEERED, baseline=baseline)
                 )
-        yield runner, teams
+        return work(runner, teams)
+
+    plan = Plan(pushes.shape[1] + 1, model.reader.max_tokens, steered=layer)
+    return model.for_each(model.tokenize(questions), plan, line_up, advance)
 
 
 def _checked(model: "Model", vectors: Any) -> Tensor:

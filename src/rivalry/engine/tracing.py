@@ -1,6 +1,6 @@
 """An answer together with what the model computed on the way to it, at the cost of the answer alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from os.path import commonprefix
 
@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from rivalry.engine.decoding import Walker
-from rivalry.engine.model import Model, in_order
+from rivalry.engine.model import Model
 from rivalry.engine.runners import Runner
+from rivalry.engine.scheduling import Plan, Prompts
 from rivalry.engine.texts import Answer
 from rivalry.errors import RivalryError
 from rivalry.progress import Advance, silent
@@ -56,18 +57,18 @@ def trace(
     frames = model.tokenize(stand_ins) if model.prompt.other_columns else model.tokenize(stand_ins[:1]) * len(stand_ins)
     longest = max(model.reader.max_tokens, *map(len, scripts), 0)
     finished = (lambda walker: len(walker.tokens) >= len(walker.script)) if answers else model.reader.line_ended
-    traces: dict[int, Trace] = {}
-    for runner, prompts in model.trees(all_prompts, longest, layers, steps=longest):
+
+    def follow(runner: Runner, prompts: Prompts) -> Iterable[Trace]:
         ends = [runner.tree.insert(tokens) for tokens in prompts.values()]
         walkers = [Walker(end, finished, script=scripts[index]) for index, end in zip(prompts, ends, strict=True)]
         steps = _Steps()
         model.walk(runner, walkers, steps.watch)
-        paths = runner.tree.paths(np.array([walker.node for walker in walkers]))
+        paths = runner.tree.paths(np.array([walker.node for walker in walkers])).numpy()
         for (index, prompt), walker, path in zip(prompts.items(), walkers, paths, strict=True):
             length = model.reader.answer_length(walker)
             said = path[len(prompt) - 1 : len(prompt) - 1 + len(walker.tokens)]
             entropies, top_tokens, top_probabilities = map(np.stack, zip(*map(steps.at.get, said), strict=True))
-            traces[index] = Trace(
+            yield Trace(
                 answer=model.reader.answer(walker),
                 prompt_tokens=len(prompt),
                 tokens=walker.tokens,
@@ -78,24 +79,23 @@ def trace(
                 top_probabilities=top_probabilities,
                 states=_states(runner, path[_own_span(prompt, frames[index])], said[: length + 1]),
             )
-        advance(len(prompts))
-    return in_order(traces)
+
+    return model.for_each(all_prompts, Plan(1, longest, layers), follow, advance)
 
 
 def continue_from(model: Model, questions: Questions, first_tokens: np.ndarray) -> list[list[Answer]]:
     """For each question, the greedy answer that follows each of its first_tokens [questions, n]."""
-    answers: dict[int, list[Answer]] = {}
-    for runner, prompts in model.trees(model.tokenize(questions), first_tokens.shape[1] * model.reader.max_tokens):
-        teams = {
-            index: [
-                Walker(runner.tree.insert(prompt), model.reader.line_ended, script=(token,))
-                for token in first_tokens[index].tolist()
-            ]
-            for index, prompt in prompts.items()
-        }
-        model.walk(runner, [walker for team in teams.values() for walker in team])
-        answers |= {index: list(map(model.reader.answer, team)) for index, team in teams.items()}
-    return in_order(answers)
+
+    def go_on(runner: Runner, prompts: Prompts) -> list[list[Answer]]:
+        ends = {index: runner.tree.insert(prompt) for index, prompt in prompts.items()}
+        teams = [
+            [Walker(end, model.reader.line_ended, script=(token,)) for token in first_tokens[index].tolist()]
+            for index, end in ends.items()
+        ]
+        model.walk(runner, [walker for team in teams for walker in team])
+        return [list(map(model.reader.answer, team)) for team in teams]
+
+    return model.for_each(model.tokenize(questions), Plan(first_tokens.shape[1], model.reader.max_tokens), go_on)
 
 
 def script(model: Model, answer: str) -> tuple[int, ...]:

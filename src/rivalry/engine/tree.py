@@ -1,5 +1,6 @@
 """The token tree: texts that start alike share their first nodes, so those are computed once."""
 
+from array import array
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,11 +15,8 @@ class Tree:
     """A node is a token after its parent, with perhaps a steering vector. Parents are numbered first."""
 
     def __init__(self) -> None:
-        self.tokens: list[int] = []
-        self.parents: list[int] = []
-        self.depths: list[int] = []
-        self.vectors: list[int] = []
-        self.twins: list[int] = []
+        self.tokens, self.parents, self.depths, self.vectors = (array("q") for _ in range(4))
+        self.twins = array("q")
         """The node of the same text with no steering anywhere. Up to the steered layer the two are equal."""
         self._children: dict[tuple[int, int, int], int] = {}
 
@@ -44,14 +42,16 @@ class Tree:
             node = self.child(node, token)
         return node
 
-    def paths(self, nodes: np.ndarray) -> np.ndarray:
+    def paths(self, nodes: np.ndarray, device: torch.device | str = "cpu") -> Tensor:
         """Each node's ancestors from the root down, then itself, repeated to fill the row."""
-        parents, depths = np.array(self.parents), np.take(self.depths, nodes)
-        paths = np.empty((len(nodes), depths.max() + 1), dtype=np.int64)
-        for depth in reversed(range(paths.shape[1])):
-            nodes = np.where(depths > depth, parents[nodes], nodes)
-            paths[:, depth] = nodes
-        return paths
+        depths = np.take(self.depths, nodes)
+        length = depths.max() + 1
+        jumps = torch.tensor(np.array(self.parents), device=device)
+        upward = torch.as_tensor(nodes, device=device)[:, None]
+        while upward.shape[1] < length:  # each round doubles the reach. What lies past a root is never read
+            upward, jumps = torch.cat([upward, jumps[upward[:, : length - upward.shape[1]]]], dim=1), jumps[jumps]
+        distances = torch.as_tensor(depths, device=device)[:, None] - torch.arange(length, device=device)
+        return upward.gather(1, distances.clamp(min=0))
 
 
 class Rows:
@@ -68,7 +68,7 @@ class Rows:
             if len(self._data):
                 grown[: len(self._data)] = self._data
             self._data = grown
-        self._data.index_copy_(0, rows, values)
+        self._data.index_copy_(0, rows.to(values.device), values)
 
     def read(self, rows: Tensor) -> Tensor:
-        return self._data.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        return self._data.index_select(0, rows.to(self._data.device).flatten()).unflatten(0, rows.shape)

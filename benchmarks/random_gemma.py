@@ -1,0 +1,47 @@
+"""A model of Gemma-2-2B's shape, and SAEs of Gemma Scope's, with random weights. Nothing is downloaded."""
+
+import json
+from importlib.resources import files
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import AutoModelForCausalLM, Gemma2Config, PreTrainedTokenizerFast
+
+FACTS = files("rivalry.questions") / "facts.jsonl"
+
+
+def save_model(folder):
+    config = Gemma2Config(bos_token_id=0, eos_token_id=1, pad_token_id=1)  # its defaults are the 2B model's
+    torch.manual_seed(0)
+    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+        AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+    _tokenizer(config.vocab_size).save_pretrained(folder)
+    return folder
+
+
+def _tokenizer(size):
+    """It spells the built-in questions. Of the made-up rest, every second token opens a word."""
+    trained = Tokenizer(models.BPE())
+    trained.pre_tokenizer, trained.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(special_tokens=["<s>", "</s>"], initial_alphabet=alphabet, show_progress=False)
+    trained.train_from_iterator(FACTS.read_text(encoding="utf-8").splitlines(), trainer)
+    layout = json.loads(trained.to_str())
+    vocabulary = layout["model"]["vocab"]
+    vocabulary |= {"\u0120" * (n % 2) + f"w{n}": n for n in range(len(vocabulary), size)}
+    backend = Tokenizer.from_str(json.dumps(layout))
+    return PreTrainedTokenizerFast(tokenizer_object=backend, bos_token="<s>", eos_token="</s>")
+
+
+def save_saes(folder, width=2304, features=16384):
+    random = np.random.default_rng(0)
+    for layer in range(0, 26, 2):
+        decoder = random.standard_normal((features, width), np.float32) / np.float32(width**0.5)
+        zeros = np.zeros(features, np.float32)
+        place = folder / f"layer_{layer}"
+        place.mkdir(parents=True)
+        np.savez(
+            place / "params.npz", W_enc=decoder.T, W_dec=decoder, b_enc=zeros, b_dec=zeros[:width], threshold=zeros
+        )
+    return folder

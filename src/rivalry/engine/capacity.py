@@ -1,0 +1,52 @@
+"""How much work a device takes at once. It follows from the model and the device alone, so runs repeat."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+_CPU_STORE_BYTES = 3 * 2**30
+_SMALLEST_PASS = 16
+
+
+@dataclass(frozen=True)
+class Capacity:
+    tokens_per_tree: int
+    tokens_per_pass: int
+    rows_per_draw: int
+    """Rows of float32 logits."""
+    scores_at_once: int
+    """Attention scores."""
+
+    @property
+    def is_smallest(self) -> bool:
+        return self.tokens_per_pass <= _SMALLEST_PASS
+
+    def halved(self) -> "Capacity":
+        return Capacity(*(-(-size // 2) for size in vars(self).values()))
+
+
+def capacity_for(module: Any) -> Capacity:
+    config = module.config.get_text_config()
+    heads = getattr(config, "num_attention_heads", None) or 1
+    head_width = getattr(config, "head_dim", None) or config.hidden_size // heads
+    key_width = head_width * (getattr(config, "num_key_value_heads", None) or heads)
+    token_bytes = 2 * key_width * config.num_hidden_layers * module.dtype.itemsize
+    devices = {weights.device for weights in module.parameters()}
+    if module.device.type == "cpu":  # a processor is fastest on what fits its cache
+        return Capacity(min(_CPU_STORE_BYTES // token_bytes, 30_000), 512, 32, 2**21)
+    spare = max(sum(map(memory_of, devices)) - module.get_memory_footprint(), 2**28)
+    # A quarter is for keys and values, whose store doubles as it grows, and a quarter for copies of the logits.
+    per_pass = max(min(spare // len(devices) // (64 * config.vocab_size), 8192), 4 * _SMALLEST_PASS)
+    return Capacity(min(spare // 4 // token_bytes, 200_000), per_pass, per_pass // 4, per_pass * 2**15)
+
+
+def memory_of(device: torch.device) -> int:
+    return torch.mps.recommended_max_memory() if device.type == "mps" else torch.cuda.mem_get_info(device)[1]
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA has an error class for it."""
+    return isinstance(error, torch.OutOfMemoryError) or any(
+        words in str(error) for words in ("out of memory", "can't allocate memory")
+    )

@@ -1,0 +1,116 @@
+"""Which runner serves a model, and which prompts share a tree."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from os.path import commonprefix
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rivalry import progress
+from rivalry.engine.capacity import is_out_of_memory
+from rivalry.engine.network import Network
+from rivalry.engine.packed import PackedRunner
+from rivalry.engine.runners import CachedRunner, PlainRunner, Runner
+from rivalry.errors import RivalryError
+
+T = TypeVar("T")
+Prompts = dict[int, list[int]]
+"""Some prompts' tokens, by their place among all."""
+
+_RECURRENT_STATE_TOKENS = 256  # a recurrent layer's state is about as large as this many keys and values
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What will grow from each prompt, and which blocks are recorded or steered."""
+
+    walkers: int
+    steps: int
+    layers: Sequence[int] = ()
+    steered: int | None = None
+
+
+class Scheduler:
+    def __init__(self, network: Network, sample: Sequence[int]) -> None:
+        """`sample` is any ordinary text of five tokens or more."""
+        self._network, self._sample = network, sample
+        self.uses_tree = self._is_exact(PackedRunner)
+
+    def trees(
+        self, prompts: Sequence[list[int]], plan: Plan, work: Callable[[Runner, Prompts], T]
+    ) -> Iterator[tuple[Prompts, T]]:
+        """Do `work` on the prompts of each tree. If memory runs out, that tree is done again in smaller ones."""
+        waiting = self._share_out(dict(enumerate(prompts)), plan)
+        while waiting:
+            members = waiting.pop(0)
+            try:
+                result = work(self._kind(members, plan)(self._network, plan.layers, plan.steered), members)
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                self._shrink()
+                waiting = [part for rest in (members, *waiting) for part in self._share_out(rest, plan)]
+            else:
+                yield members, result
+
+    def _shrink(self) -> None:
+        network = self._network
+        if network.capacity.is_smallest:
+            raise RivalryError(f"The memory of {network.device} is too small for the work on a single prompt.")
+        network.capacity = network.capacity.halved()
+        progress.note(f"The memory of {network.device} ran out, so the work goes on in batches of half the size.")
+
+    def _kind(self, prompts: Prompts, plan: Plan) -> type[Runner]:
+        longest = max(map(len, prompts.values())) + plan.steps
+        if self.uses_tree and longest <= self._network.longest_in_a_tree:
+            return PackedRunner
+        return CachedRunner if longest <= self._network.longest_of_one_rotation and self._can_cache else PlainRunner
+
+    def _share_out(self, prompts: Prompts, plan: Plan) -> list[Prompts]:
+        by_kind: dict[type[Runner], Prompts] = {}
+        for index, tokens in prompts.items():
+            by_kind.setdefault(self._kind({index: tokens}, plan), {})[index] = tokens
+        return [tree for kind, own in by_kind.items() for tree in self._even_trees(own, plan, kind is PackedRunner)]
+
+    def _even_trees(self, prompts: Prompts, plan: Plan, packed: bool) -> list[Prompts]:
+        """In a tree, neighbours should share their openings. In plain batches they should be equally long."""
+        order = sorted(prompts, key=lambda index: (0 if packed else len(prompts[index]), prompts[index]))
+        texts = [prompts[index] for index in order]
+        sizes = np.array([len(text) for text in texts])
+        if packed:
+            shared = [len(commonprefix(pair)) for pair in zip([[], *texts], texts, strict=False)]
+            sizes += plan.walkers * plan.steps - np.array(shared)
+        else:
+            sizes = plan.walkers * np.maximum(sizes + plan.steps, _RECURRENT_STATE_TOKENS)
+        load = np.cumsum(sizes)
+        homes = (load - 1) * -(-load[-1] // self._network.capacity.tokens_per_tree) // load[-1]
+        trees = np.split(np.array(order), np.flatnonzero(np.diff(homes)) + 1)
+        return [{index: prompts[index] for index in tree.tolist()} for tree in trees]
+
+    @cached_property
+    def _can_cache(self) -> bool:
+        return self._is_exact(CachedRunner)
+
+    def _is_exact(self, kind: type[Runner]) -> bool:
+        plain = self._probe(PlainRunner)
+        try:
+            logits = self._probe(kind)
+        except Exception:  # a model may fail at a faster way in any manner, and the plain one serves it
+            return False
+        tolerance = 1e-3 if self._network.dtype == torch.float32 else 0.15
+        return bool((logits - plain).norm() <= tolerance * plain.norm())
+
+    def _probe(self, kind: type[Runner]) -> Tensor:
+        """The logits of a small steered tree."""
+        network, tokens = self._network, self._sample
+        runner = kind(network, steered=(len(network.blocks) - 1) // 2)
+        runner.vectors = torch.linspace(-0.01, 0.01, network.config.hidden_size)[None].to(network.device, network.dtype)
+        ends = [runner.tree.insert(text) for text in (tokens[:5], [*tokens[:2], *tokens[3:], 0][:5], tokens[:0:-1][:5])]
+        first = runner.logits_at(ends)
+        steered = [runner.tree.child(end, token, 0) for end in ends[::2] for token in tokens[1:3]]
+        logits = torch.cat([first, runner.logits_at(steered)])
+        return logits - logits.mean(-1, keepdim=True)
