@@ -35,11 +35,14 @@ def _tokenizer(size):
 
 
 def save_saes(folder, width=2304, features=16384):
+    """With no bias, half of the features pass the paper's ReLU, which is the worst case for the statistics."""
+    from rivalry.settings import PAPER
+
     random = np.random.default_rng(0)
-    for layer in range(0, 26, 2):
+    for name in PAPER["sae_ids"]:
         decoder = random.standard_normal((features, width), np.float32) / np.float32(width**0.5)
         zeros = np.zeros(features, np.float32)
-        place = folder / f"layer_{layer}"
+        place = folder / name
         place.mkdir(parents=True)
         np.savez(
             place / "params.npz", W_enc=decoder.T, W_dec=decoder, b_enc=zeros, b_dec=zeros[:width], threshold=zeros

@@ -39,15 +39,15 @@ class Benchmark:
     def sampling(self, questions):
         asked, prompts = questions[: 300 * self.scale], self.model.tokenize(questions[: 16 * self.scale])
         peers = {"author's loop": seconds(self.peer.sample, prompts[:1], 1, False)}
-        peers |= self._best_batch(lambda batch: self.peer.sample(prompts, batch), (40, 80, 160), len(prompts))
+        peers |= self._best_batch(lambda batch: self.peer.sample(prompts, batch), (80, 160, 320), len(prompts))
         peers |= {"vLLM": self.by_vllm} if self.by_vllm else {}
         self._compare("20 first words of a question", lambda: self.model.sample_first_words(asked), len(asked), peers)
 
     def steering(self, questions):
-        vectors, prompts = self._vectors(8), self.model.tokenize(questions[: 8 * self.scale])
+        vectors, prompts = self._vectors(8), self.model.tokenize(questions[: 16 * self.scale])
         peers = {"author's loop": seconds(self.peer.answer, prompts[:1], 1, False, self.layer, vectors[:4]) / 4}
         peers |= self._best_batch(
-            lambda batch: self.peer.answer(prompts, batch, True, self.layer, vectors), (48, 96, 192), 24 * len(prompts)
+            lambda batch: self.peer.answer(prompts, batch, True, self.layer, vectors), (96, 192, 384), 24 * len(prompts)
         )
         states = np.stack([each.states[0] for each in self.model.respond(questions[:8], [self.layer])])
         strong = 0.4 * np.median(np.linalg.norm(states, axis=1)) * unit(self._vectors(24)[:24])

@@ -6,7 +6,6 @@ from pathlib import Path
 import hypothesis
 import pytest
 import tiny
-from playwright.sync_api import sync_playwright
 
 import rivalry
 from rivalry.questions.prompts import PAPER_PROMPT
@@ -64,6 +63,8 @@ def study(small, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
+    from playwright.sync_api import sync_playwright
+
     program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if program is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("the page tests need Chromium on the PATH")

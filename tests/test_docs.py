@@ -1,14 +1,36 @@
 import re
 import runpy
+import shlex
+import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
+import openai
+import pandas as pd
+import pytest
 import tiny
+from conftest import starts_early
+from fastapi.testclient import TestClient
 
-from rivalry.settings import FitOptions, ServerOptions, Settings
+from rivalry import Detector
+from rivalry.cli import main
+from rivalry.server.app import create_app
+from rivalry.settings import PAPER, FitOptions, ServerOptions, Settings, TrainingOptions
+from rivalry.workers import Workers
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES)
+SMALL = {
+    "limit": 16,
+    "layers": [1],
+    "sae_width": 64,
+    "sae_steps": 5,
+    "corpus_size": 30,
+    "pairs": 1,
+    "steered_questions": 2,
+}
 
 
 def test_the_example_runs(llama, question_file, tmp_path, monkeypatch):
@@ -24,17 +46,62 @@ def test_links_between_pages_lead_somewhere():
     assert links and [link for page, link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_commands_in_the_docs_use_real_options():
-    known = {"study": Settings, "fit": FitOptions, "serve": ServerOptions}
-    commands = [
-        found for page in PAGES for found in re.findall(r"rivalry (study|fit|serve)\b([^\n`#]*)", page.read_text())
-    ]
-    used = {(name, option) for name, rest in commands for option in re.findall(r"--([\w-]+)", rest)} - {
-        (n, "help") for n in known
-    }
-    assert (
-        len(used) > 10 and [each for each in used if each[1].replace("-", "_") not in known[each[0]].model_fields] == []
-    )
+def test_the_reference_lists_the_options_as_declared():
+    script = runpy.run_path(str(ROOT / "scripts/make_reference.py"))
+    assert script["PAGE"].read_text() == script["page"]()
+
+
+@pytest.fixture
+def readers_folder(question_file, tmp_path, monkeypatch):
+    """All that the manual names, as tiny stand-ins. A folder of a Hub model's name is used in its place."""
+    monkeypatch.chdir(tmp_path)
+    model = tiny.save_model(tmp_path / "my/model", sharpness=4)
+    (model / "chat_template.jinja").write_text("{% for turn in messages %}{{ turn.content }}\n{% endfor %}A:")
+    for name in set(re.findall(r"(?:HuggingFaceTB|google|openai-community)/[\w.-]+", MANUAL)) | {Settings().model}:
+        shutil.copytree(model, name)
+    for name in ("my/saes", "gpt2-small-res-jb", "gemma-scope-2b-pt-res", "downloads/gemma-scope-2b-pt-res"):
+        tiny.save_gemma_scope(Path(name), [1])
+    table = pd.read_json(question_file, lines=True).assign(passage="See the atlas.")
+    table.to_csv("mine.csv")
+    table[:20].to_csv("questions.csv")
+    table.to_json("rag.jsonl", orient="records", lines=True)
+    Path("book.txt").write_text(" ".join(table["question"]))
+    monkeypatch.setattr("rivalry.questions.sources._download_popqa", lambda: question_file)
+    monkeypatch.setattr("rivalry.detector.fitting.grade", starts_early)
+    monkeypatch.setitem(PAPER, "sae_ids", ())
+    # Other tests cover these, which are slow or never return.
+    monkeypatch.setattr("rivalry.report.exports.save_figures", lambda *_: None)
+    monkeypatch.setattr("uvicorn.run", lambda *_, **__: None)
+    for module in ("inputs", "detector.scoring"):
+        monkeypatch.setattr(f"rivalry.{module}.make_workers", lambda checkpoint, build, _: Workers(checkpoint, build))
+
+    def shrink(options, given):
+        smaller = SMALL | ({"limit": 400} if options is FitOptions else {})
+        return options(**given | {name: size for name, size in smaller.items() if name in options.model_fields})
+
+    for options in (Settings, FitOptions, TrainingOptions):
+        monkeypatch.setattr(options, "checked", classmethod(shrink))
+
+
+def test_the_manuals_commands_and_examples_run(readers_folder, monkeypatch):
+    ran = []
+    for language, block in re.findall(r"```(sh|python)\n(.*?)```", MANUAL, re.DOTALL):
+        if language == "python":
+            if "OpenAI" in block:
+                client = TestClient(create_app(Detector.load("detector"), ServerOptions()))
+                monkeypatch.setattr(openai, "OpenAI", partial(openai.OpenAI, http_client=client))
+            exec(block, {})
+            continue
+        for line in re.findall(r"^rivalry (.*)", block, re.MULTILINE):
+            arguments = shlex.split(line, comments=True)
+            if arguments[0] == "fit":
+                shutil.rmtree("detector", ignore_errors=True)
+            for folder in (each for each in arguments if arguments[0] == "report" and each.startswith("runs/")):
+                if not Path(folder).exists():
+                    shutil.copytree("runs/mine", folder)
+            assert main(arguments) == 0, line
+            ran.append(arguments[0])
+    assert set(ran) == {"study", "report", "sae", "fit", "ask", "score", "serve"}
 
 
 def test_ci_runs_the_readmes_test_command():

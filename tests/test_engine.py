@@ -53,13 +53,46 @@ def assert_equals_reference(model, reference, questions, layers, shares=(0.0, 0.
 def test_engine_equals_plain_transformers(family, tmp_path):
     model = Model(tiny.save_model(tmp_path, family), PAPER_PROMPT, "float32")
     assert model.scheduler.uses_tree == (family not in tiny.WITHOUT_TREES)
+    assert model.scheduler.uses_tree or model.scheduler.can_cache
     layers = [0, 1, tiny.DEPTH - 1] if family in ("llama", "gemma2", "gpt2") else [1]
     assert_equals_reference(model, Reference(tmp_path, PAPER_PROMPT), QUESTIONS, layers)
 
 
-def test_prompts_longer_than_a_sliding_window_are_exact(tmp_path):
-    model = Model(tiny.save_model(tmp_path, "gemma2", sliding_window=12), PAPER_PROMPT)
-    assert_equals_reference(model, Reference(tmp_path, PAPER_PROMPT), QUESTIONS, [1])
+@pytest.mark.parametrize("family", ["gemma2", "gemma3_text", "mistral", "phi3"])
+@pytest.mark.parametrize("in_a_tree", [True, False])
+def test_prompts_longer_than_a_sliding_window_are_exact(tmp_path, family, in_a_tree):
+    model = Model(tiny.save_model(tmp_path, family, sliding_window=12), PAPER_PROMPT)
+    assert model.network.longest_in_a_tree > 12
+    model.scheduler.uses_tree = in_a_tree
+    assert_equals_reference(model, Reference(tmp_path, PAPER_PROMPT), QUESTIONS[1:3], [1])
+
+
+def test_a_rotation_that_changes_with_length_is_exact(tmp_path):
+    factors = {"short_factor": [1.0] * 4, "long_factor": [1.0, 2.0, 4.0, 8.0]}
+    rope = {"rope_type": "longrope", "rope_theta": 10000.0, "original_max_position_embeddings": 22} | factors
+    tiny.save_model(tmp_path, "phi3", rope_parameters=rope, original_max_position_embeddings=22)
+    questions, reference = ["Who?", "Who? " * 9], Reference(tmp_path, PAPER_PROMPT)
+    expected = torch.stack([reference.look(question)[0] for question in questions])
+    torch.testing.assert_close(
+        Model(tmp_path, PAPER_PROMPT).next_token_probabilities(questions), expected, atol=5e-5, rtol=1e-3
+    )
+
+
+def test_a_full_device_gets_smaller_batches_and_the_same_results(llama):
+    model, vectors = Model(llama, DEFAULT_PROMPT), directions(tiny.WIDTH, [1.0, 8.0])
+    expected = model.sample_first_words(QUESTIONS), model.flips(QUESTIONS, 1, vectors).tolist()
+    room = [40]
+
+    def run_out(block, inputs):
+        if inputs[0].shape[1] > room[0]:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    model.network.blocks[2].register_forward_pre_hook(run_out)
+    assert (model.sample_first_words(QUESTIONS), model.flips(QUESTIONS, 1, vectors).tolist()) == expected
+    assert model.network.capacity.tokens_per_pass <= 64
+    room[0] = 0
+    with pytest.raises(RivalryError, match="too small for the work on a single prompt"):
+        model.answer(QUESTIONS)
 
 
 def test_small_trees_and_passes_change_nothing(llama):
@@ -70,10 +103,11 @@ def test_small_trees_and_passes_change_nothing(llama):
     assert_equals_reference(model, Reference(llama, DEFAULT_PROMPT), QUESTIONS, [1])
 
 
-def test_plain_batches_give_the_trees_samples(llama):
+@pytest.mark.parametrize("cached", [True, False])
+def test_plain_batches_give_the_trees_samples(llama, cached):
     model = Model(llama, PAPER_PROMPT)
     words = model.sample_first_words(QUESTIONS, seed=3)
-    model.scheduler.uses_tree = False
+    model.scheduler.uses_tree, model.scheduler.can_cache = False, cached
     assert model.sample_first_words(QUESTIONS, seed=3) == words
 
 
@@ -134,7 +168,7 @@ def test_steered_answers_and_divergence_equal_hooks(llama, every_token):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_zero_strength_gives_zero_flips(llama, dtype):
     model = Model(llama, PAPER_PROMPT, dtype)
-    flips = model.flips([fact.text for fact in tiny.facts()[::60]], 1, directions(tiny.WIDTH, [0, 5.0, 0]))
+    flips = model.flips([fact["question"] for fact in tiny.raw_facts()[::60]], 1, directions(tiny.WIDTH, [0, 5.0, 0]))
     assert model.scheduler.uses_tree and flips[1].any() and not flips[[0, 2]].any()
 
 
@@ -175,7 +209,7 @@ def test_any_growing_tree_equals_plain_passes(network, rounds):
 def test_direct_effect_is_the_head_on_the_direction(llama):
     vectors, plain = directions(tiny.WIDTH, [1.0, 1.0]), Reference(llama, PAPER_PROMPT).model
     expected = plain.lm_head(plain.model.norm(vectors)).detach()
-    torch.testing.assert_close(direct_effect(Model(llama), vectors), expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(direct_effect(Model(llama), vectors).cpu(), expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("tokenizer_adds_bos", [True, False])

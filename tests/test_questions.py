@@ -123,6 +123,59 @@ def test_popqa_in_the_hubs_form(tmp_path, monkeypatch):
     assert (question.answers, question.canonical, question.group) == (("poet", "bard"), ("poet",), "occupation")
 
 
+SQUAD = {"text": "Ann", "answer_start": 0}
+WELL_KNOWN = {
+    "nq_open.jsonl": {"question": "Who?", "answer": ["Ann", "Anne"]},
+    "squad.json": {
+        "version": "v2.0",
+        "data": [
+            {
+                "title": "People",
+                "paragraphs": [
+                    {
+                        "context": "Ann did.",
+                        "qas": [
+                            {
+                                "question": "Who?",
+                                "answers": [SQUAD, SQUAD | {"text": "Anne"}],
+                                "plausible_answers": ["Bo"],
+                            }
+                        ],
+                    }
+                ],
+            }
+        ],
+    },
+    "squad_hub.jsonl": {"question": "Who?", "answers": {"text": ["Ann", "Anne"], "answer_start": [0, 0]}},
+    "triviaqa.json": {
+        "Data": [{"Question": "Who?", "Answer": {"Value": "Ann", "Aliases": ["Anne"], "Type": "WikipediaEntity"}}],
+        "Version": 1.0,
+    },
+    "truthfulqa.csv": "Question,Best Answer,Best Incorrect Answer,Correct Answers,Incorrect Answers\nWho?,Ann,Bo,Ann; Anne,Bo; Cy",
+    "sciq.jsonl": {"question": "Who?", "distractor1": "Bo", "correct_answer": "Ann | Anne", "support": "Ann did."},
+    "halueval.jsonl": {"question": "Who?", "hallucinated_answer": "Bo", "right_answer": "Ann | Anne"},
+    "simpleqa.csv": "metadata,problem,answer\n{},Who?,Ann | Anne",
+}
+
+
+@pytest.mark.parametrize("name", WELL_KNOWN)
+def test_well_known_sets_need_no_options(tmp_path, name):
+    content = WELL_KNOWN[name]
+    assert read(tmp_path / name, content if name.endswith(".csv") else json.dumps(content)) == [
+        ("Who?", ("Ann", "Anne"))
+    ]
+
+
+def test_a_nested_question_keeps_its_passage_and_a_withheld_answer_is_none(tmp_path):
+    (tmp_path / "squad.json").write_text(json.dumps(WELL_KNOWN["squad.json"]))
+    (question,) = load_questions(tmp_path / "squad.json", Columns(others=["context"])).questions
+    assert question.fields == {"context": "Ann did.", "question": "Who?"}
+    assert read(tmp_path / "q.jsonl", '{"question": "Who?", "answer": {"value": "<unk>", "aliases": []}}') == [
+        ("Who?", ())
+    ]
+    assert read(tmp_path / "q.csv", "question,answer\nWhich show?,Steins;Gate") == [("Which show?", ("Steins;Gate",))]
+
+
 def test_public_files(public_data):
     assert load_questions(public_data / "popqa_hub_head.tsv").questions[0].canonical == ("politician",)
     assert len(load_questions(public_data / "popqa.jsonl").questions) == 13_068
@@ -148,6 +201,8 @@ def test_facts():
         ("q.csv", "question,answer\nWho?,['a\n", "row 2.*not a valid one"),
         ("q.jsonl", '{"question": "a"}\n{"question": \n', "line 2"),
         ("q.json", "[" * 100_000, "nested too deeply"),
+        ("q.jsonl", '{"question": "%s"}' % ("a" * 1_000_001), "line 1: a cell has over 1,000,000"),
+        ("q.json", '{"data": [{"paragraphs": [{"qas": [{"question": ""}]}]}]}', "item 1, paragraph 1, question 1"),
         ("q.xlsx", "not a workbook", "Can't read"),
         ("q.parquet", "not a table", "Can't read"),
         ("q.docx", "", "must end in"),

@@ -1,14 +1,18 @@
 import json
+from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 import rivalry
+from rivalry.arrays import to_device
+from rivalry.measures import low_tails
 from rivalry.stats import bootstrap, pairs
-from rivalry.stats.excess import _Excess, compare_layers, random_dictionary
+from rivalry.stats.excess import compare_layers, random_dictionary
 from rivalry.stats.groups import balanced_thirds, centre_within, codes
 from rivalry.stats.ranking import auroc, calibration_error, predictability
 from rivalry.study.reduction import choose_removals
@@ -58,10 +62,28 @@ def test_correction_over_layers_raises_p_values_and_widens_intervals():
     assert together.gap == alone.gap and together.p_value > alone.p_value and together.low < alone.low
 
 
-def test_the_quick_percentile_is_numpys():
-    rows = np.random.default_rng(3).normal(size=(50, 21)).astype(np.float32)
-    excess = _Excess(np.zeros(50), 21, np.random.default_rng(0))
-    assert excess._low_tail(rows) == pytest.approx(np.percentile((rows.T @ rows)[np.triu_indices(21, 1)], 5))
+# "cpu:0" takes the tensors' way, as a GPU does.
+ACCELERATOR = "cuda" if torch.cuda.is_available() else "cpu:0"
+
+
+@pytest.mark.parametrize("device", ["cpu", ACCELERATOR])
+@pytest.mark.parametrize("count", [1, 2, 21, 210])
+def test_the_quick_percentile_is_numpys(device, count):
+    rows = np.random.default_rng(3).normal(size=(4, count))
+    assert low_tails(to_device(rows.copy(), device)) == pytest.approx(np.percentile(rows, 5, axis=1))
+
+
+def test_statistics_on_a_device_equal_those_on_the_processor():
+    random = np.random.default_rng(5)
+    features, groups, decoder = independent(random, 0.03, 300), np.arange(200) // 50, random.normal(size=(300, 8))
+
+    def statistics(device):
+        (test,) = compare_layers([features], UNCERTAIN, groups, 99, 0, device=device)
+        found = pairs.Correlations(features, groups, device).most_negative(20)
+        scores = rivalry.prompt_rivalry(features, decoder, device)
+        return np.concatenate([astuple(test), found.to_numpy().ravel(), scores])
+
+    assert statistics(ACCELERATOR) == pytest.approx(statistics("cpu"), abs=1e-4, rel=1e-3, nan_ok=True)
 
 
 def test_a_random_dictionary_fires_as_often():

@@ -2,9 +2,9 @@ import json
 import shutil
 
 import numpy as np
-import pandas as pd
 import pytest
 import tiny
+from comparing import assert_same
 from filelock import FileLock
 from sklearn.metrics import roc_auc_score
 
@@ -20,12 +20,6 @@ from rivalry.study.verdicts import judge
 @pytest.fixture
 def copy(study, tmp_path):
     return shutil.copytree(study.folder, tmp_path / "copy")
-
-
-def assert_same(first, second):
-    assert first.summary == second.summary
-    for name, table in (first.tables | {"": first.questions}).items():
-        pd.testing.assert_frame_equal(table, second.tables[name] if name else second.questions)
 
 
 def test_a_study_is_whole(study):

@@ -1,13 +1,13 @@
 """Tiny random models and SAEs, in the formats that real ones come in."""
 
+import json
 from functools import cache
+from importlib.resources import files
 
 import numpy as np
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
-
-from rivalry.questions.sources import load_questions
 
 WIDTH, DEPTH = 32, 4
 _SHAPE = {
@@ -18,6 +18,12 @@ _SHAPE = {
     "max_position_embeddings": 256,
 }
 _GROUPED = _SHAPE | {"num_key_value_heads": 2, "head_dim": 8}
+_LINEAR_ATTENTION = {
+    "linear_key_head_dim": 8,
+    "linear_value_head_dim": 8,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+}
 FAMILIES = {
     "llama": _GROUPED,
     "gemma2": _GROUPED | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 20.0, "query_pre_attn_scalar": 8},
@@ -38,13 +44,20 @@ FAMILIES = {
     "mixtral": _GROUPED | {"num_local_experts": 4},
     "bloom": {"hidden_size": WIDTH, "n_layer": DEPTH, "n_head": 4},
     "lfm2": _GROUPED | {"layer_types": ["conv", "full_attention"] * 2, "block_multiple_of": 8},
+    "qwen3_5_text": _GROUPED | {"layer_types": ["linear_attention", "full_attention"] * 2} | _LINEAR_ATTENTION,
 }
-WITHOUT_TREES = {"bloom", "lfm2"}  # ALiBi, and a hybrid with convolutions
+WITHOUT_TREES = {"bloom", "lfm2", "qwen3_5_text"}  # ALiBi, and hybrids with convolutions and linear attention
 
 
 @cache
 def facts():
+    from rivalry.questions.sources import load_questions  # the engine's tests run without the readers' libraries
+
     return load_questions("facts").questions
+
+
+def raw_facts():
+    return list(map(json.loads, (files("rivalry.questions") / "facts.jsonl").read_bytes().splitlines()))
 
 
 @cache
@@ -56,7 +69,7 @@ def tokenizer(bos=True):
     trainer = trainers.BpeTrainer(
         vocab_size=700, special_tokens=["<s>", "</s>"], initial_alphabet=alphabet, show_progress=False
     )
-    backend.train_from_iterator([f"Q: {fact.text}\nA: {fact.answers[0]}\n" for fact in facts()], trainer)
+    backend.train_from_iterator([f"Q: {fact['question']}\nA: {fact['answers'][0]}\n" for fact in raw_facts()], trainer)
     if bos:
         backend.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
     return PreTrainedTokenizerFast(tokenizer_object=backend, bos_token="<s>", eos_token="</s>")

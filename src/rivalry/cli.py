@@ -1,11 +1,12 @@
 """The `rivalry` command: a thin edge over the Python interface. Heavy imports wait until a command runs."""
 
+import errno
 import io
 import json
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +15,17 @@ from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 from rivalry.errors import RivalryError
-from rivalry.settings import ColumnOptions, FitOptions, SaeOptions, ServerOptions, Settings, TrainingOptions, explain
+from rivalry.settings import (
+    ColumnOptions,
+    DetectorOptions,
+    FitOptions,
+    SaeOptions,
+    ScoreOptions,
+    ServerOptions,
+    Settings,
+    TrainingOptions,
+    explain,
+)
 
 app = App(
     name="rivalry",
@@ -127,24 +138,14 @@ def check(*, options: Annotated[SaeOptions | None, _FLAT] = None) -> None:
     print(check_saes(SaeOptions.checked(_given(options))).round(3).to_string(index=False))
 
 
-@Parameter(name="*")
-@dataclass(frozen=True)
-class _Loading:
-    model: str | None = None
-    """Where the detector's model is now, if it has moved. Any other model is refused."""
-    device: str = "auto"
-    """cpu, cuda, cuda:1 or mps."""
+def _load_detector(folder: Path, options: DetectorOptions | None) -> Any:
+    from rivalry.detector.folder import read_card
 
-    def load(self, folder: Path) -> Any:
-        from rivalry.detector.folder import read_card
+    read_card(folder)  # a wrong folder is refused before the slow import
+    from rivalry.detector.detector import Detector
 
-        read_card(folder)  # a wrong folder is refused before the slow import
-        from rivalry.detector.detector import Detector
-
-        return Detector.load(folder, self.model, device=self.device)
-
-
-_AS_FITTED = _Loading()
+    options = options or DetectorOptions()
+    return Detector.load(folder, options.model, device=options.device, trust_remote_code=options.trust_remote_code)
 
 
 @app.command
@@ -166,7 +167,7 @@ def ask(
     answer: str | None = None,
     column: dict[str, str] | None = None,
     as_json: Annotated[bool, Parameter(name="--json")] = False,
-    loading: _Loading = _AS_FITTED,
+    options: Annotated[DetectorOptions | None, _FLAT] = None,
 ) -> None:
     """Answer a question, say whether to trust the answer, and show what competed with it.
 
@@ -181,41 +182,30 @@ def ask(
 
     if not question.strip():
         raise RivalryError("Give a detector folder and a question. `rivalry fit --out FOLDER` makes the folder.")
-    loaded = loading.load(detector)
+    loaded = _load_detector(detector, options)
     judgement = loaded.ask([(column or {}) | {"question": question}], [answer])[0].as_dict()
     print(json.dumps(judgement) if as_json else describe_judgement(judgement, loaded.card["predicts"]))
 
 
 @app.command
-def score(
-    detector: Path,
-    file: Path,
-    /,
-    *,
-    out: Path,
-    given_column: str | None = None,
-    options: Annotated[ColumnOptions | None, _FLAT] = None,
-    loading: _Loading = _AS_FITTED,
-) -> None:
+def score(detector: Path, file: Path, /, *, out: Path, options: Annotated[ScoreOptions | None, _FLAT] = None) -> None:
     """Answer and judge each question of a file. The same command resumes an unfinished run.
 
     Args:
         detector: A folder made by `rivalry fit`.
         file: A question file of any length.
         out: The JSON Lines file to write.
-        given_column: A column of answers to judge in place of the model's own.
     """
-    loaded = loading.load(detector)
+    options = options or ScoreOptions()
+    loaded = _load_detector(detector, options)
     from rivalry.detector.scoring import score_file
 
-    counts = score_file(loaded, file, out, replace(_columns(options), given=given_column))
+    counts = score_file(loaded, file, out, replace(_columns(options), given=options.given_column), options)
     print(f"{counts['scored']:,} scored, {counts['answered'] / counts['scored']:.1%} of them answered: {out}")
 
 
 @app.command
-def serve(
-    detector: Path, /, *, options: Annotated[ServerOptions | None, _FLAT] = None, loading: _Loading = _AS_FITTED
-) -> None:
+def serve(detector: Path, /, *, options: Annotated[ServerOptions | None, _FLAT] = None) -> None:
     """Serve a detector over HTTP, with a scoring route and OpenAI's chat route.
 
     Args:
@@ -224,22 +214,31 @@ def serve(
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise RivalryError('The server needs the serve extra. In the checkout, run: pip install ".[serve]"')
     settings = ServerOptions.checked({"api_key": os.environ.get("RIVALRY_API_KEY") or None} | _given(options))
-    loaded = loading.load(detector)
+    loaded = _load_detector(detector, settings)
     from rivalry.server.app import serve
 
     serve(loaded, settings)
+
+
+def _with_ray_address(arguments: Sequence[str]) -> list[str]:
+    """--ray alone means a local cluster. The parser has no options whose value may be left out."""
+    following = [*arguments[1:], "--"]
+    pairs = zip(arguments, following, strict=False)
+    return ["--ray=local" if own == "--ray" and after.startswith("-") else own for own, after in pairs]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack an answer's letters
     try:
-        app(arguments, print_error=False, exit_on_error=False)
+        app(_with_ray_address(sys.argv[1:] if arguments is None else arguments), print_error=False, exit_on_error=False)
     except BrokenPipeError:  # the reader, such as `head`, has all it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (RivalryError, CycloptsError, OSError) as error:
         cause = error.__cause__
         message = explain(cause) if isinstance(cause, ValidationError) else str(error)
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            message = f"The disk is full ({error}). Make room, and the same command resumes the finished work."
         print("error:", " ".join(message.split()), file=sys.stderr)
         return 1 if isinstance(error, OSError) else 2
     except KeyboardInterrupt:

@@ -1,22 +1,26 @@
 """What every command starts from: the questions and the model. Quick checks come first, and weights last."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from rivalry import progress
 from rivalry.digests import digest
-from rivalry.engine.checkpoint import find_checkpoint
+from rivalry.engine.chat import chat_prompt
+from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
 from rivalry.engine.model import Model
 from rivalry.errors import RivalryError
-from rivalry.questions.prompts import Prompt
+from rivalry.questions.prompts import CHAT_PROMPT, DEFAULT_PROMPT, Prompt, Questions
 from rivalry.questions.sources import load_questions
 from rivalry.questions.table import Columns, Question
-from rivalry.settings import ModelOptions
+from rivalry.settings import ClusterOptions, ModelOptions
+from rivalry.workers import Workers, in_shards, make_workers
 
 # These say where things are, or stand for other settings. What they lead to is compared instead.
-_NOT_COMPARED = {"out", "config", "preset", "quick", "device", "revision", "sae_ids"}
+_NOT_COMPARED = {"out", "config", "preset", "quick", "chat", "revision", "sae_ids", *ClusterOptions.model_fields}
+_CHECKED_AT_ONCE = 5000
 _LIBRARIES = ("feature-rivalry", "torch", "transformers", "sae-lens", "numpy", "scipy", "scikit-learn")
 
 
@@ -36,22 +40,29 @@ class Inputs:
         self._options, self._decoding = options, decoding
         others = [*Prompt(options.prompt).other_columns, *other_columns]
         columns = Columns(options.question_column, options.answer_column, options.group_column, others)
-        self.checkpoint = find_checkpoint(options.model, options.revision, options.device, options.dtype)
+        self.checkpoint = find_checkpoint(
+            options.model, options.revision, options.device, options.dtype, options.trust_remote_code
+        )
+        self.prompt = options.prompt
+        if options.chat:
+            self.prompt = chat_prompt(self.checkpoint, CHAT_PROMPT if self.prompt == DEFAULT_PROMPT else self.prompt)
         self.question_set = load_questions(options.questions if questions is None else questions, columns)
-        self._model: Model | None = None
+        self._workers: Workers | None = None
 
-    def model(self, add_bos: bool = False) -> Model:
-        """The model, loaded on first use. Then every prompt is checked, so that none fails hours later."""
-        if self._model is None:
-            checkpoint = self.checkpoint
-            progress.note(f"Loading {checkpoint.name} on {checkpoint.device}, in {checkpoint.dtype}.")
-            self._model = Model(checkpoint, self._options.prompt, add_bos=add_bos, **self._decoding)
-            self._model.tokenize([question.fields for question in self.question_set.questions])
-            if not self._model.scheduler.uses_tree:
-                progress.note(
-                    "A token tree would not be exact for this model, so it runs in plain batches, more slowly."
-                )
-        return self._model
+    def workers(self, add_bos: bool = False) -> Workers:
+        """They load the model on first use. Then every prompt is checked, so that none fails hours later."""
+        if self._workers is None:
+            build = partial(_load, prompt=self.prompt, add_bos=add_bos, **self._decoding)
+            self._workers = make_workers(self.checkpoint, build, self._options)
+            shards = in_shards([question.fields for question in self.question_set.questions], _CHECKED_AT_ONCE)
+            uses_tree = list(self._workers.map(partial(_check_prompts, questions=shard) for shard in shards))
+            if not all(uses_tree):
+                progress.note("A token tree would not be exact for this model, so it runs in plain batches.")
+        return self._workers
+
+    def close(self) -> None:
+        if self._workers:
+            self._workers.close()
 
     def identity(self) -> dict[str, Any]:
         """What decides the results, in a form that ignores where files lie and the order of their rows."""
@@ -60,6 +71,7 @@ class Inputs:
         return self._options.model_dump(mode="json", exclude=_NOT_COMPARED) | {
             "model": f"{self.checkpoint.revision[:16]} ({self.checkpoint.label})",
             "dtype": self.checkpoint.dtype,
+            "prompt": self.prompt,
             "questions": f"{len(content)} questions, {digest(content)}",
         }
 
@@ -69,3 +81,13 @@ class Inputs:
         if not unseen:
             raise RivalryError(f"The SAEs were trained on every question of {self.question_set.name}.")
         return sorted(unseen, key=lambda question: digest(seed, question.fields))
+
+
+def _load(checkpoint: Checkpoint, **options: Any) -> Model:
+    progress.note(f"Loading {checkpoint.name} on {checkpoint.device}, in {checkpoint.dtype}.")
+    return Model(checkpoint, **options)
+
+
+def _check_prompts(model: Model, questions: Questions, advance: progress.Advance) -> bool:
+    model.tokenize(questions)
+    return model.scheduler.uses_tree

@@ -3,15 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from rivalry.arrays import Array, neighbours_in_order, take, to_device, to_host
 from rivalry.errors import RivalryError
 
 PERCENTILE = 5
 ACTIVE_ABOVE = 0.01
 MOST_ACTIVE = 50
+_PROMPTS_AT_ONCE = 32
 
 
 def as_matrix(values: Any, name: str) -> np.ndarray:
@@ -25,6 +29,16 @@ def as_matrix(values: Any, name: str) -> np.ndarray:
     matrix = matrix.astype(np.result_type(matrix, np.float32), copy=False)
     if not np.isfinite(matrix).all():
         raise RivalryError(f"{name} must be finite, but there are NaN or infinite values.")
+    return matrix
+
+
+def as_sparse(values: Any, name: str) -> sparse.csr_array:
+    """The same, where a sparse matrix is never made dense."""
+    if not sparse.issparse(values):
+        return sparse.csr_array(as_matrix(values, name))
+    matrix = sparse.csr_array(values, copy=not getattr(values, "has_canonical_format", False))
+    matrix.sum_duplicates()
+    as_matrix(matrix.data[None], name)
     return matrix
 
 
@@ -49,9 +63,21 @@ def pair_correlations(activations: Any) -> tuple[np.ndarray, np.ndarray, np.ndar
     return varying[first], varying[second], np.atleast_2d(np.corrcoef(matrix[:, varying].T))[first, second]
 
 
+def pair_places(count: int) -> np.ndarray:
+    """The flat places of a square matrix's upper triangle."""
+    return np.ravel_multi_index(np.triu_indices(count, k=1), (count, count))
+
+
+def low_tails(rows: Array) -> np.ndarray:
+    """Each row's 5th percentile, as np.percentile gives it. The rows may be reordered."""
+    place, fraction = divmod((rows.shape[1] - 1) * PERCENTILE / 100, 1)
+    below, above = neighbours_in_order(rows, int(place))
+    return to_host(below + fraction * (above - below))
+
+
 def low_tail(values: np.ndarray) -> float:
     """The 5th percentile, or NaN where there are no values."""
-    return float(np.percentile(values, PERCENTILE)) if len(values) else math.nan
+    return float(low_tails(values[None].copy())[0]) if len(values) else math.nan
 
 
 def population_rivalry(activations: Any) -> float:
@@ -70,23 +96,28 @@ def rivalry_axes(decoder: np.ndarray, first: Any, second: Any) -> np.ndarray:
     return unit(decoder[first] - decoder[second])
 
 
-def prompt_rivalry(activations: Any, decoder: Any) -> np.ndarray:
+def prompt_rivalry(activations: Any, decoder: Any, device: str = "cpu") -> np.ndarray:
     """Section 6.1: the 5th percentile of decoder cosines among each prompt's 50 most active features.
 
     A prompt with fewer than two active features has no pair, and scores NaN.
     """
-    matrix, directions = as_matrix(activations, "activations"), as_matrix(decoder, "decoder")
+    matrix, directions = as_sparse(activations, "activations"), as_matrix(decoder, "decoder")
     if matrix.shape[1] != len(directions):
         raise RivalryError(
             f"activations has {matrix.shape[1]} features, but decoder has {len(directions)} rows: "
             "it must be [features, d_model]."
         )
-    scores = np.empty(len(matrix))
-    for prompt, row in enumerate(matrix):
-        active = np.flatnonzero(row > ACTIVE_ABOVE)
-        strongest = active[np.argsort(-row[active], kind="stable")[:MOST_ACTIVE]]
-        rows = unit(directions[strongest])
-        scores[prompt] = low_tail((rows @ rows.T)[np.triu_indices(len(rows), k=1)])
+    strongest = []
+    for start, end in pairwise(matrix.indptr):
+        order = start + np.argsort(-matrix.data[start:end], kind="stable")[:MOST_ACTIVE]
+        strongest.append(matrix.indices[order[matrix.data[order] > ACTIVE_ABOVE]])
+    counts = np.array([len(features) for features in strongest])
+    directions, scores = to_device(unit(directions), device), np.full(len(counts), np.nan)
+    for count in np.unique(counts[counts > 1]):
+        prompts = np.flatnonzero(counts == count)
+        for some in np.split(prompts, range(_PROMPTS_AT_ONCE, len(prompts), _PROMPTS_AT_ONCE)):
+            rows = directions[np.stack([strongest[prompt] for prompt in some])]
+            scores[some] = low_tails(take(rows @ rows.mT, to_device(pair_places(count), device)))
     return scores
 
 

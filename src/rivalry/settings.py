@@ -45,6 +45,7 @@ _Name = Annotated[
     str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value), Field(min_length=1)
 ]
 _Path = Annotated[Path, AfterValidator(Path.expanduser)]
+_Address = Annotated[_Name | None, BeforeValidator(lambda value: "local" if value is True else value or None)]
 _Layers = Annotated[tuple[NonNegativeInt, ...], BeforeValidator(_split_commas), Field(min_length=1)]
 
 
@@ -70,7 +71,29 @@ class ColumnOptions(_Options):
     """The column of relations or topics. With none, a question's first two words serve."""
 
 
-class ModelOptions(ColumnOptions):
+class MachineOptions(_Options):
+    device: str = "auto"
+    """cpu, cuda, cuda:1 or mps. By default the best one present. A model too large for one GPU takes them all."""
+    trust_remote_code: bool = False
+    """Run Python code that comes with the model. It can do anything that you can, so read it first."""
+
+
+class ClusterOptions(MachineOptions):
+    ray: _Address = None
+    """Spread the model's work over Ray workers: local (which --ray alone means), auto, or a cluster's address."""
+    workers: PositiveInt | None = None
+    """Ray workers. By default as many as the GPUs allow, or else one for each machine, and at least two."""
+    gpus_per_worker: PositiveInt = 1
+    """GPUs that each Ray worker takes, for a model that needs several."""
+
+    @model_validator(mode="after")
+    def _workers_have_a_cluster(self) -> Self:
+        if self.ray is None and (self.workers or self.gpus_per_worker > 1):
+            raise ValueError("workers and gpus_per_worker need --ray")
+        return self
+
+
+class _Subject(_Options):
     model: _Name = "HuggingFaceTB/SmolLM2-360M-Instruct"
     """A Hugging Face causal language model: a name or a folder."""
     questions: _Name = "facts"
@@ -79,12 +102,26 @@ class ModelOptions(ColumnOptions):
     """Blocks whose output is read, such as 0,8,16. By default the SAE's own, or six spread over the model."""
     prompt: str = DEFAULT_PROMPT
     """The prompt, with {question} and any other column in braces. By default three examples come first."""
+    chat: bool = False
+    """Ask through the model's chat template. The prompt is the user's turn, and by default asks for a short answer."""
     revision: str | None = None
     """The model's branch or commit on the Hub."""
-    device: str = "auto"
-    """cpu, cuda, cuda:1 or mps. By default the best one present."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """By default the checkpoint's own where the device is fast at it, and otherwise float32."""
+
+
+class ModelOptions(ColumnOptions, ClusterOptions, _Subject):
+    pass  # the last base's options come first in --help
+
+
+class DetectorOptions(MachineOptions):
+    model: _Name | None = None
+    """Where the detector's model is now, if it has moved. Any other model is refused."""
+
+
+class ScoreOptions(ClusterOptions, DetectorOptions, ColumnOptions):
+    given_column: str | None = None
+    """A column of answers to judge in place of the model's own."""
 
 
 class ShapeOptions(ModelOptions):
@@ -134,7 +171,7 @@ class FitOptions(SourceOptions, ShapeOptions):
     """The longest answer."""
 
 
-class ServerOptions(_Options):
+class ServerOptions(DetectorOptions):
     host: _Name = "127.0.0.1"
     """The address to listen on. Any but loopback needs an API key."""
     port: Annotated[int, Field(ge=0, le=65535)] = 8000

@@ -1,18 +1,21 @@
 """Writing files so that a reader, or a run after a crash, finds either the whole file or none."""
 
+import errno
+import glob
 import json
 import math
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
+from safetensors import SafetensorError
 
 from rivalry.errors import RivalryError, first_line
 
@@ -27,8 +30,23 @@ def atomically(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
         yield draft
+        for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
+            with file.open("rb+") as written:  # or a power cut could leave the new name on empty files
+                os.fsync(written.fileno())
         draft.replace(path)
+    except (OSError, SafetensorError) as error:
+        if os.strerror(errno.ENOSPC) in str(error):  # safetensors has an error of its own, and none names the file
+            raise OSError(
+                errno.ENOSPC, os.strerror(errno.ENOSPC), getattr(error, "filename", None) or str(path)
+            ) from error
+        raise
     finally:
+        remove_drafts([draft])
+
+
+def remove_drafts(drafts: Iterable[Path]) -> None:
+    """A run that is killed leaves its own behind. Whoever holds the lock next may remove them."""
+    for draft in list(drafts):
         if draft.is_dir():
             shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
@@ -43,6 +61,19 @@ def exclusively(lock: Path, guarded: Path) -> Iterator[None]:
         raise RivalryError(f"Another run is using {guarded}. Wait for it to finish.") from error
     with held:
         yield
+
+
+@contextmanager
+def claiming(path: Path) -> Iterator[None]:
+    """The same for a file or folder that may not exist yet. The lock lies beside it, and only while it is held."""
+    lock = path.with_name(f".{path.name}.lock")
+    with exclusively(lock, path):
+        remove_drafts(path.parent.glob(f".{glob.escape(path.name)}.????????{PARTIAL}"))
+        try:
+            yield
+        finally:
+            with suppress(PermissionError):  # Windows removes it on release
+                lock.unlink(missing_ok=True)
 
 
 def check_writable(folder: Path) -> None:

@@ -60,20 +60,29 @@ class Judgement:
         return asdict(self)
 
 
+def read_predictor(folder: Path) -> Predictor:
+    wanted = read_card(folder)["weights"]
+    with reading(folder):
+        if digest_files([folder / WEIGHTS], whole=True) != wanted:
+            raise ValueError(f"{WEIGHTS} is not the one that was fitted")
+        return Predictor(load_file(folder / WEIGHTS))
+
+
 class Detector:
-    def __init__(self, folder: Path, card: dict[str, Any], checkpoint: Checkpoint) -> None:
-        self.folder, self.card, self._checkpoint = folder, card, checkpoint
-        with reading(folder):
-            if digest_files([folder / WEIGHTS], whole=True) != card["weights"]:
-                raise ValueError(f"{WEIGHTS} is not the one that was fitted")
-            self.predictor = Predictor(load_file(folder / WEIGHTS))
+    def __init__(self, folder: Path, card: dict[str, Any], predictor: Predictor, checkpoint: Checkpoint) -> None:
+        self.folder, self.card, self.predictor, self.checkpoint = folder, card, predictor, checkpoint
         self.id: str = card["id"]
         self.model_name: str = card["model"]["label"]
         self.other_columns = Prompt(card["prompt"]).other_columns
 
     @classmethod
     def load(
-        cls, folder: str | Path, model: str | Path | None = None, prompt: str | None = None, device: str = "auto"
+        cls,
+        folder: str | Path,
+        model: str | Path | None = None,
+        prompt: str | None = None,
+        device: str = "auto",
+        trust_remote_code: bool = False,
     ) -> "Detector":
         """`model` says where the fitted model is now, if it has moved. Any other model or prompt is refused."""
         folder = Path(folder).expanduser()
@@ -82,23 +91,23 @@ class Detector:
         if prompt not in (None, card["prompt"]):
             raise RivalryError(f"{folder} was fitted with another prompt: {card['prompt']!r}.")
         pinned = fitted["revision"] if model in (None, fitted["name"]) else None
-        checkpoint = find_checkpoint(model or fitted["name"], pinned, device, fitted["dtype"])
+        checkpoint = find_checkpoint(model or fitted["name"], pinned, device, fitted["dtype"], trust_remote_code)
         if checkpoint.revision != fitted["revision"]:
             raise RivalryError(
                 f"{folder} was fitted on {fitted['label']} at revision {fitted['revision'][:12]}, "
                 f"not on {checkpoint.label} at {checkpoint.revision[:12]}. Fit a detector for that model."
             )
-        return cls(folder, card, checkpoint)
+        return cls(folder, card, read_predictor(folder), checkpoint)
 
     @cached_property
     def model(self) -> Model:
         card = self.card
-        return Model(self._checkpoint, card["prompt"], answer_tokens=card["answer_tokens"], add_bos=card["add_bos"])
+        return Model(self.checkpoint, card["prompt"], answer_tokens=card["answer_tokens"], add_bos=card["add_bos"])
 
     @cached_property
     def explainer(self) -> Explainer:
         layer = self.card["sae"]["layer"]
-        dictionary = SaeSource(self.folder / SAE, self._checkpoint).load(layer)
+        dictionary = SaeSource(self.folder / SAE, self.checkpoint).load(layer)
         with reading(self.folder):
             return Explainer(self.model, dictionary, layer, read_json(self.folder / LABELS))
 

@@ -14,6 +14,7 @@ from rivalry.engine.model import Model
 from rivalry.engine.tracing import PLACES, Trace, trace
 from rivalry.stages import Stage, Stages
 from rivalry.storage import FORMAT, cache_root
+from rivalry.workers import Workers, in_shards
 
 _DEPTHS = (0.25, 0.4, 0.55, 0.67, 0.8, 0.92)
 _SHARD = 1000
@@ -66,17 +67,21 @@ def from_traces(traces: Sequence[Trace]) -> Evidence:
 
 
 def gather(
-    get_model: Callable[[], Model], fields: Sequence[dict[str, str]], layers: list[int], source: dict[str, Any]
+    get_workers: Callable[[], Workers], fields: Sequence[dict[str, str]], layers: list[int], source: dict[str, Any]
 ) -> Evidence:
     """Trace each question's greedy answer. `source` names the model and prompt for the cache."""
     stages = Stages(cache_root() / "traces" / digest(FORMAT, source, layers))
-
-    def trace_shard(shard: Sequence[dict[str, str]], advance: progress.Advance) -> Stage:
-        found = from_traces(trace(get_model(), shard, layers, advance=advance))
-        return Stage(tables={"answers": found.table}, arrays={"directions": found.directions, "sizes": found.sizes})
-
-    with stages.locked(), progress.bar("Answering questions", len(fields)) as advance:
-        shards = [fields[start : start + _SHARD] for start in range(0, len(fields), _SHARD)]
-        parts = [stages.stage(digest(shard), partial(trace_shard, shard, advance)) for shard in shards]
+    shards = {digest(shard): shard for shard in in_shards(fields, _SHARD)}
+    with stages.locked():
+        if missing := {name: shard for name, shard in shards.items() if not stages.holds(name)}:
+            workers, jobs = get_workers(), (partial(_trace_shard, shard=own, layers=layers) for own in missing.values())
+            with progress.bar("Answering questions", sum(map(len, missing.values()))) as advance:
+                stages.write(missing, workers.map(jobs, advance))
+        parts = list(map(stages.read, shards))
     table = pd.concat([part.tables["answers"] for part in parts], ignore_index=True)
     return Evidence(table, *(np.concatenate([part.arrays[name] for part in parts]) for name in ("directions", "sizes")))
+
+
+def _trace_shard(model: Model, shard: Sequence[dict[str, str]], layers: list[int], advance: progress.Advance) -> Stage:
+    found = from_traces(trace(model, shard, layers, advance=advance))
+    return Stage(tables={"answers": found.table}, arrays={"directions": found.directions, "sizes": found.sizes})

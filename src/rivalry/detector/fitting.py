@@ -7,6 +7,9 @@
 """
 
 from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +20,13 @@ from safetensors.numpy import save_file
 
 from rivalry import progress
 from rivalry.detector import budget
-from rivalry.detector.detector import Detector
+from rivalry.detector.detector import Detector, read_predictor
 from rivalry.detector.evidence import Evidence, gather, probed_layers
 from rivalry.detector.explanation import label_material
 from rivalry.detector.folder import CARD, HELD_OUT, LABELS, SAE, WEIGHTS, read_card
 from rivalry.detector.predictor import FOLDS, Prediction, fit_predictor
 from rivalry.digests import digest, digest_files, random_stream
+from rivalry.engine.model import Model
 from rivalry.engine.tracing import PLACES
 from rivalry.errors import RivalryError
 from rivalry.inputs import Inputs, library_versions, take_questions
@@ -37,13 +41,15 @@ from rivalry.settings import FitOptions
 from rivalry.stats import bootstrap
 from rivalry.stats.groups import codes
 from rivalry.stats.ranking import auroc, calibration_error
-from rivalry.storage import FORMAT, atomically, holds_files, name_differences, write_json
+from rivalry.storage import FORMAT, atomically, check_writable, claiming, holds_files, name_differences, write_json
+from rivalry.workers import in_shards
 
 FITTING, BUDGET, HELD = "fitting", "budget", "held out"
 _FEWEST_OF_EACH = {FITTING: 15, BUDGET: 2, HELD: 2}
 _FEWEST_QUESTIONS = 60
 _FEWEST_SUBJECTS = 30
 _SAMPLES = 10
+_SHARD = 500
 _EXPLAINED_DEPTH = 0.8
 
 
@@ -52,6 +58,14 @@ def fit_detector(*, grader: Grader | None = None, **options: Any) -> Detector:
     in_memory = take_questions(options)
     fitting = Fitting(FitOptions.checked(options), in_memory, grader)
     out = fitting.options.out
+    check_writable(out)
+    with closing(fitting.inputs), claiming(out.resolve()):
+        _complete(out, fitting, grader)
+        write_detector_report(out)
+    return Detector(out, read_card(out), read_predictor(out), fitting.inputs.checkpoint)
+
+
+def _complete(out: Path, fitting: "Fitting", grader: Grader | None) -> None:
     if (out / CARD).is_file():
         if differences := name_differences(read_card(out)["identity"], fitting.identity):
             raise RivalryError(f"{out} holds another detector: {differences}. Choose another --out.")
@@ -64,8 +78,6 @@ def fit_detector(*, grader: Grader | None = None, **options: Any) -> Detector:
         with atomically(out.resolve()) as draft:
             draft.mkdir()
             fitting.write(draft)
-    write_detector_report(out)
-    return Detector(out, read_card(out), fitting.inputs.checkpoint)
 
 
 def _has_subjects(questions: Sequence[Question]) -> bool:
@@ -112,18 +124,21 @@ class Fitting:
         source = {
             "revision": checkpoint.revision,
             "dtype": checkpoint.dtype,
-            "prompt": options.prompt,
+            "prompt": self.inputs.prompt,
             "answer_tokens": options.answer_tokens,
             "add_bos": self._add_bos,
         }
         fields = [question.fields for question in self.questions]
-        evidence = gather(lambda: self.inputs.model(self._add_bos), fields, self.layers, source)
+        evidence = gather(lambda: self.inputs.workers(self._add_bos), fields, self.layers, source)
         pairs = list(zip(self.questions, evidence.table["answer"], strict=True))
         if self.predicts == "correct":
             labels = [(self._grader or grade)(question.text, answer, question.answers) for question, answer in pairs]
         else:
+            respond = partial(Model.respond, n=_SAMPLES, seed=options.seed, whole_answers=True)
+            workers = self.inputs.workers(self._add_bos)
+            jobs = (partial(respond, questions=shard) for shard in in_shards(fields, _SHARD))
             with progress.bar("Sampling answers", len(fields)) as advance:
-                responses = self.inputs.model(self._add_bos).respond(fields, (), _SAMPLES, options.seed, True, advance)
+                responses = list(chain(*workers.map(jobs, advance)))
             labels = [
                 2 * sum(normalise(sample) == normalise(answer) for sample in response.sampled_answers or ()) >= _SAMPLES
                 for (_, answer), response in zip(pairs, responses, strict=True)
@@ -171,7 +186,7 @@ class Fitting:
             "id": digest(self.identity, weights),
             "predicts": self.predicts,
             "model": {name: getattr(checkpoint, name) for name in ("name", "label", "revision", "dtype")},
-            "prompt": options.prompt,
+            "prompt": self.inputs.prompt,
             "answer_tokens": options.answer_tokens,
             "add_bos": self._add_bos,
             "layers": self.layers,

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.special import expit
+from threadpoolctl import ThreadpoolController
 
 from rivalry.detector.evidence import Evidence
 from rivalry.detector.signals import token_statistics
@@ -52,6 +53,8 @@ class Predictor:
             name: array.astype(np.float32) if array.dtype == np.float16 else array for name, array in arrays.items()
         }
 
+    # Sums depend on how threads share them, and a cluster's workers must give the scores of one process.
+    @ThreadpoolController().wrap(limits=1, user_api="blas")
     def predict(self, evidence: Evidence, questions: Texts) -> Prediction:
         own = self._own
         topics, squares, points = _embed(evidence, own)

@@ -3,8 +3,10 @@
 import json
 import os
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,7 +18,9 @@ from rivalry.questions.cells import cell_text
 from rivalry.questions.files import Row, read_rows
 from rivalry.questions.grading import grade
 from rivalry.questions.table import Columns, Layout, Question
-from rivalry.storage import exclusively
+from rivalry.settings import ClusterOptions
+from rivalry.storage import claiming
+from rivalry.workers import make_workers
 
 _BATCH = 1000
 
@@ -24,30 +28,45 @@ Batch = list[tuple[Question, dict[str, str]]]
 """Questions, each with the file's own id for it, if there is one."""
 
 
-def score_file(detector: Detector, path: Path, out: Path, columns: Columns) -> dict[str, int]:
+def score_file(
+    detector: Detector, path: Path, out: Path, columns: Columns, cluster: ClusterOptions | None = None
+) -> dict[str, int]:
     """Counts of the rows scored and answered. `columns.given` names answers that the file already holds."""
     columns = replace(columns, others=[*detector.other_columns, *filter(None, [columns.given])])
     layout = _layout(path, columns)
     total = sum(map(len, _batches(path, columns, layout)))  # a bad row is then refused before any long work
+    build = partial(Detector, detector.folder, detector.card, detector.predictor)
+    workers = make_workers(detector.checkpoint, build, cluster or ClusterOptions())
     counts = {"scored": 0, "answered": 0}
-    lock = out.with_name(f".{out.name}.lock")
-    with exclusively(lock, out), out.open("a+b") as file, progress.bar("Scoring", total) as advance:
-        file.seek(0)
-        for batch in _batches(path, columns, layout):
-            keys = [digest(detector.id, own.fields, sorted(own.answers), columns.given) for own, _ in batch]
-            lines = _finished_lines(file, keys, out)
-            if len(lines) < len(batch):
-                # The whole batch is run, as in an unbroken run: its makeup moves bfloat16 results.
-                new = _score(detector, batch, keys, columns.given)[len(lines) :]
-                file.write("".join(json.dumps(line) + "\n" for line in new).encode())
-                file.flush()
-                lines += new
+    with claiming(out), closing(workers), out.open("a+b") as file, progress.bar("Scoring", total) as advance:
+
+        def count(lines: list[dict[str, Any]]) -> None:
             counts["scored"] += len(lines)
             counts["answered"] += sum(not line["abstain"] for line in lines)
-            advance(len(batch))
-        if file.read(1):
-            raise RivalryError(f"{out} has more lines than {path} has questions. Choose another --out.")
+            advance(len(lines))
+
+        file.seek(0)
+        batches = _batches(path, columns, layout)
+        for batch in batches:
+            count(lines := _finished_lines(file, _keys(detector, batch, columns.given), out))
+            if len(lines) < len(batch):
+                break
+        else:
+            if file.read(1):
+                raise RivalryError(f"{out} has more lines than {path} has questions. Choose another --out.")
+            return counts
+        # The whole of a half-written batch is run, as in an unbroken run: its makeup moves bfloat16 results.
+        written = len(lines)
+        for lines in workers.map(partial(_score, batch=own, given=columns.given) for own in chain([batch], batches)):
+            file.write("".join(json.dumps(line) + "\n" for line in lines[written:]).encode())
+            file.flush()
+            count(lines[written:])
+            written = 0
     return counts
+
+
+def _keys(detector: Detector, batch: Batch, given: str | None) -> list[str]:
+    return [digest(detector.id, question.fields, sorted(question.answers), given) for question, _ in batch]
 
 
 def _layout(path: Path, columns: Columns) -> Layout:
@@ -81,11 +100,11 @@ def _finished_lines(file: BinaryIO, keys: list[str], out: Path) -> list[dict[str
     return lines
 
 
-def _score(detector: Detector, batch: Batch, keys: list[str], given: str | None) -> list[dict[str, Any]]:
+def _score(detector: Detector, batch: Batch, given: str | None, advance: progress.Advance) -> list[dict[str, Any]]:
     answers = [question.columns[given] for question, _ in batch] if given else None
     judgements = detector.ask([question.fields for question, _ in batch], answers, explain=False, strict=False)
     lines = []
-    for key, (question, own_id), judgement in zip(keys, batch, judgements, strict=True):
+    for key, (question, own_id), judgement in zip(_keys(detector, batch, given), batch, judgements, strict=True):
         graded = {"correct": grade(question.text, judgement.answer, question.answers)} if question.answers else {}
         lines.append({"key": key, **own_id, **judgement.as_dict(), **graded})
     return lines

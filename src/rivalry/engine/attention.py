@@ -4,7 +4,6 @@ One mask over the whole tree would cost nodes x nodes, though a node sees only i
 nodes are cut into tiles of neighbours, and each tile attends to the ancestors of its own nodes alone.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,9 +24,14 @@ _NAME = "rivalry_tree"
 class KeyValues:
     """The keys and values of every computed node, for each attention module. A row is one head of one node."""
 
-    def __init__(self) -> None:
-        self.keys: dict[nn.Module, Rows] = defaultdict(Rows)
-        self.values: dict[nn.Module, Rows] = defaultdict(Rows)
+    def __init__(self, nodes: int) -> None:
+        self._nodes = nodes
+        self._rows: dict[nn.Module, tuple[Rows, Rows]] = {}
+
+    def of(self, module: nn.Module, heads: int) -> tuple[Rows, Rows]:
+        if module not in self._rows:
+            self._rows[module] = Rows(self._nodes * heads), Rows(self._nodes * heads)
+        return self._rows[module]
 
 
 class TreePass:
@@ -54,7 +58,7 @@ class TreePass:
         self._network.applies_window |= bool(options.get("sliding_window"))
         key_heads = key.shape[1]
         rows = (self._slots[:, None] * key_heads + torch.arange(key_heads, device=self._slots.device)).flatten()
-        keys, values = self._store.keys[module], self._store.values[module]
+        keys, values = self._store.of(module, key_heads)
         for store, new in ((keys, key), (values, value)):
             store.write(rows, new[0].transpose(0, 1).flatten(0, 1), self._slots_used * key_heads)
         queries = query[0].transpose(0, 1).unflatten(1, (key_heads, -1))

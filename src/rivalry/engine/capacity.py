@@ -36,7 +36,7 @@ def capacity_for(module: Any) -> Capacity:
     if module.device.type == "cpu":  # a processor is fastest on what fits its cache
         return Capacity(min(_CPU_STORE_BYTES // token_bytes, 30_000), 512, 32, 2**21)
     spare = max(sum(map(memory_of, devices)) - module.get_memory_footprint(), 2**28)
-    # A quarter is for keys and values, whose store doubles as it grows, and a quarter for copies of the logits.
+    # A quarter is for keys and values, and a quarter for copies of the logits.
     per_pass = max(min(spare // len(devices) // (64 * config.vocab_size), 8192), 4 * _SMALLEST_PASS)
     return Capacity(min(spare // 4 // token_bytes, 200_000), per_pass, per_pass // 4, per_pass * 2**15)
 

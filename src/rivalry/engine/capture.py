@@ -20,15 +20,19 @@ _ANSWER_TOKENS = 10
 
 
 def answer_states(
-    model: Model, questions: Questions, layers: Sequence[int], advance: Advance = silent
+    model: Model, texts: Questions, layers: Sequence[int], advance: Advance = silent
 ) -> tuple[Tensor, Tensor]:
     """[tokens, layers, width] over the prompts and their greedy answers, and which tokens end a prompt."""
     reader = Reader(model.tokenizer, _ANSWER_TOKENS)  # fixed, so that no other setting changes a cached SAE
-    return _all_states(model, model.tokenize(questions), layers, reader.line_ended, advance)
+    return _all_states(model, model.tokenize(texts), layers, reader.line_ended, advance)
 
 
-def text_states(model: Model, passages: Sequence[list[int]], layers: Sequence[int], advance: Advance) -> Tensor:
-    return _all_states(model, passages, layers, lambda walker: True, advance)[0]
+def text_states(
+    model: Model, texts: Sequence[list[int]], layers: Sequence[int], advance: Advance = silent
+) -> tuple[Tensor, Tensor]:
+    """The same over passages, in which no token ends a prompt."""
+    states, is_end = _all_states(model, texts, layers, lambda walker: True, advance)
+    return states, torch.zeros_like(is_end)
 
 
 def split_text(model: Model, text: str) -> list[list[int]]:
@@ -51,7 +55,7 @@ def _all_states(
 ) -> tuple[Tensor, Tensor]:
     def read(runner: Runner, prompts: Prompts) -> tuple[Tensor, Tensor]:
         ends = [runner.tree.insert(tokens) for tokens in prompts.values()]
-        model.walk(runner, [Walker(end, finished) for end in ends])
+        model.walk(runner, [Walker(end, finished) for end in ends], tokens_only=True)
         nodes = np.flatnonzero(runner.tree.depths)
         states = runner.states(nodes).cpu()
         advance(len(prompts))

@@ -43,8 +43,12 @@ def walk(
     end_tokens: Collection[int],
     top_k: int | None = None,
     watch: Watch | None = None,
+    tokens_only: bool = False,
 ) -> None:
-    """Extend each walker until it is finished or writes an end token."""
+    """Extend each walker until it is finished or writes an end token.
+
+    `tokens_only` is for greedy walkers whose probabilities nobody reads, and spares the softmax.
+    """
     step = 0
     while walkers:
         at: dict[int, list[Walker]] = defaultdict(list)
@@ -52,10 +56,15 @@ def walk(
             at[walker.node].append(walker)
         for nodes, logits in _slabs(runner, np.array(sorted(at))):
             if watch:
-                watch(step, nodes, logits)
+                watch(step, nodes, logits.float())
             groups = [at[node] for node in nodes.tolist()]
-            rows = np.repeat(np.arange(len(nodes)), list(map(len, groups)))
-            _step([walker for group in groups for walker in group], runner.network.tensor(rows), logits, top_k)
+            rows = runner.network.tensor(np.repeat(np.arange(len(nodes)), list(map(len, groups))))
+            here = [walker for group in groups for walker in group]
+            if tokens_only:
+                for walker, token in zip(here, _likeliest(_in_buckets(logits), rows).tolist(), strict=True):
+                    walker.tokens += (token,)
+            else:
+                _step(here, rows, logits, top_k)
         step += 1
         # In the order of their nodes, so that neighbours in the tree stay neighbours in the next pass.
         walkers = [w for node in sorted(at) for w in at[node] if w.tokens[-1] not in end_tokens and not w.finished(w)]
@@ -67,24 +76,31 @@ def _slabs(runner: Runner, nodes: np.ndarray) -> Batches:
     rows = runner.network.capacity.rows_per_draw
     for some, logits in runner.logits(nodes):
         for start in range(0, len(some), rows):
-            yield some[start : start + rows], logits[start : start + rows].float()
+            yield some[start : start + rows], logits[start : start + rows]
+
+
+def _in_buckets(logits: Tensor) -> Tensor:
+    """A running sum or an argmax over the whole vocabulary is slow. Choosing a bucket first is not."""
+    spare = -logits.shape[1] % _BUCKET
+    return (F.pad(logits, (0, spare), value=-torch.inf) if spare else logits).unflatten(1, (-1, _BUCKET))
+
+
+def _likeliest(buckets: Tensor, rows: Tensor) -> Tensor:
+    peaks, best = buckets.amax(-1).max(-1)
+    if not peaks.isfinite().all():
+        raise RivalryError("The model's logits are not finite. Try --dtype float32, or weaker steering.")
+    return best[rows] * _BUCKET + buckets[rows, best[rows]].argmax(-1)
 
 
 def _step(walkers: Sequence[Walker], rows: Tensor, logits: Tensor, top_k: int | None) -> None:
-    # A running sum or an argmax over the whole vocabulary is slow. Choosing a bucket first is not.
-    spare = -logits.shape[1] % _BUCKET
-    padded = F.pad(logits, (0, spare), value=-torch.inf) if spare else logits
-    buckets = padded.softmax(-1).unflatten(1, (-1, _BUCKET))
-    peaks = buckets.amax(-1)
-    if peaks.isnan().any():
-        raise RivalryError("The model's logits are not finite. Try --dtype float32, or weaker steering.")
-    best = peaks.argmax(-1)[rows]
-    tokens = best * _BUCKET + buckets[rows, best].argmax(-1)
+    padded = _in_buckets(logits)
+    buckets = padded.flatten(1).softmax(-1, dtype=torch.float32).view_as(padded)
+    tokens = _likeliest(buckets, rows)
     draws = {index: w.draws[len(w.tokens)] for index, w in enumerate(walkers) if w.draws is not None}
     if draws:
         weights = buckets
         if top_k and top_k < logits.shape[1]:
-            weights = buckets * (padded >= logits.topk(top_k).values[:, -1:]).view_as(buckets)
+            weights = buckets * (padded >= logits.topk(top_k).values[:, -1:, None])
         sampling = list(draws)
         uniform = torch.tensor(list(draws.values()), dtype=torch.float32, device=logits.device)
         bucket, rest = _invert(weights.sum(-1)[rows[sampling]], uniform)

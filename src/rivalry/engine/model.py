@@ -172,8 +172,10 @@ class Model:
             advance(len(own))
         return [results[index] for index in range(len(prompts))]
 
-    def walk(self, runner: Runner, walkers: Sequence[Walker], watch: Watch | None = None) -> None:
-        walk(runner, walkers, self._end_tokens, self.top_k, watch)
+    def walk(
+        self, runner: Runner, walkers: Sequence[Walker], watch: Watch | None = None, tokens_only: bool = False
+    ) -> None:
+        walk(runner, walkers, self._end_tokens, self.top_k, watch, tokens_only)
 
     def _with_bos(self, tokens: list[int]) -> list[int]:
         bos = self.tokenizer.bos_token_id

@@ -16,12 +16,14 @@ _NO_SLOT = -1
 class PackedRunner(Runner):
     """Computes each node once. Under steering, the blocks up to the steered one run on unsteered twins only."""
 
-    def __init__(self, network: Network, layers: Sequence[int] = (), steered: int | None = None) -> None:
-        super().__init__(network, layers, steered)
+    def __init__(
+        self, network: Network, layers: Sequence[int] = (), steered: int | None = None, nodes: int = 0
+    ) -> None:
+        super().__init__(network, layers, steered, nodes)
         first_steered = 0 if steered is None else steered + 1
-        self._lower = _Blocks(network, self.tree, range(first_steered))
-        self._upper = _Blocks(network, self.tree, range(first_steered, len(network.blocks)))
-        self._before_steering = Rows()
+        self._lower = _Blocks(network, self.tree, range(first_steered), 0)
+        self._upper = _Blocks(network, self.tree, range(first_steered, len(network.blocks)), nodes)
+        self._before_steering = Rows(0)
 
     def logits(self, nodes: np.ndarray) -> Batches:
         pending, most = np.union1d(self._upper.missing(nodes), nodes), self.network.capacity.tokens_per_pass
@@ -44,9 +46,9 @@ class PackedRunner(Runner):
 class _Blocks:
     """A run of consecutive blocks, with the keys and values of the nodes that have passed through them."""
 
-    def __init__(self, network: Network, tree: Tree, layers: range) -> None:
+    def __init__(self, network: Network, tree: Tree, layers: range, nodes: int) -> None:
         self._network, self._tree, self._layers = network, tree, layers
-        self._store = KeyValues()
+        self._store = KeyValues(nodes)
         self._slots = np.empty(0, dtype=np.int64)
         self._slots_used = 0
 

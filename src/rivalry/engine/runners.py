@@ -18,13 +18,16 @@ Batches = Iterator[tuple[np.ndarray, Tensor]]
 class Runner(ABC):
     """Computes nodes on demand, and keeps their outputs at `layers`. It either records or steers."""
 
-    def __init__(self, network: Network, layers: Sequence[int] = (), steered: int | None = None) -> None:
+    def __init__(
+        self, network: Network, layers: Sequence[int] = (), steered: int | None = None, nodes: int = 0
+    ) -> None:
+        """`nodes` is the most that the tree is expected to have."""
         self.network = network
         self.tree = Tree()
         self.steered = steered
         self.vectors = torch.empty(0)
         """[vectors, width]. A node names the row that is added to its output at the layer `steered`."""
-        self._recorded = {layer: Rows() for layer in layers}
+        self._recorded = {layer: Rows(nodes) for layer in layers}
 
     @abstractmethod
     def logits(self, nodes: np.ndarray) -> Batches:
@@ -85,13 +88,11 @@ class PlainRunner(Runner):
 class CachedRunner(PlainRunner):
     """Goes on from the model's own cache of the nodes asked for last, as beam search does."""
 
-    def __init__(self, network: Network, layers: Sequence[int] = (), steered: int | None = None) -> None:
-        super().__init__(network, layers, steered)
-        self._caches: list[tuple[np.ndarray, dict[str, Any]]] = []
+    _caches: Sequence[tuple[np.ndarray, dict[str, Any]]] = ()
 
     def logits(self, nodes: np.ndarray) -> Batches:
         parents = np.take(self.tree.parents, nodes)
-        earlier, self._caches = self._caches, []
+        earlier, self._caches = list(self._caches), []
         cached = [node for batch, _ in earlier for node in batch]
         for batch in self._by_depth(np.setdiff1d(parents, [ROOT, *cached])):
             earlier.append((batch, self._run_rows(self.tree.paths(batch).numpy(), batch[:0], use_cache=True)[1]))

@@ -47,8 +47,9 @@ class Scheduler:
         waiting = self._share_out(dict(enumerate(prompts)), plan)
         while waiting:
             members = waiting.pop(0)
+            kind, nodes = self._kind(members, plan), int(_most_nodes(list(members.values()), plan).sum())
             try:
-                result = work(self._kind(members, plan)(self._network, plan.layers, plan.steered), members)
+                result = work(kind(self._network, plan.layers, plan.steered, nodes), members)
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
@@ -68,7 +69,7 @@ class Scheduler:
         longest = max(map(len, prompts.values())) + plan.steps
         if self.uses_tree and longest <= self._network.longest_in_a_tree:
             return PackedRunner
-        return CachedRunner if longest <= self._network.longest_of_one_rotation and self._can_cache else PlainRunner
+        return CachedRunner if longest <= self._network.longest_of_one_rotation and self.can_cache else PlainRunner
 
     def _share_out(self, prompts: Prompts, plan: Plan) -> list[Prompts]:
         by_kind: dict[type[Runner], Prompts] = {}
@@ -80,19 +81,14 @@ class Scheduler:
         """In a tree, neighbours should share their openings. In plain batches they should be equally long."""
         order = sorted(prompts, key=lambda index: (0 if packed else len(prompts[index]), prompts[index]))
         texts = [prompts[index] for index in order]
-        sizes = np.array([len(text) for text in texts])
-        if packed:
-            shared = [len(commonprefix(pair)) for pair in zip([[], *texts], texts, strict=False)]
-            sizes += plan.walkers * plan.steps - np.array(shared)
-        else:
-            sizes = plan.walkers * np.maximum(sizes + plan.steps, _RECURRENT_STATE_TOKENS)
-        load = np.cumsum(sizes)
+        in_plain_batches = [plan.walkers * max(len(text) + plan.steps, _RECURRENT_STATE_TOKENS) for text in texts]
+        load = np.cumsum(_most_nodes(texts, plan) if packed else in_plain_batches)
         homes = (load - 1) * -(-load[-1] // self._network.capacity.tokens_per_tree) // load[-1]
         trees = np.split(np.array(order), np.flatnonzero(np.diff(homes)) + 1)
         return [{index: prompts[index] for index in tree.tolist()} for tree in trees]
 
     @cached_property
-    def _can_cache(self) -> bool:
+    def can_cache(self) -> bool:
         return self._is_exact(CachedRunner)
 
     def _is_exact(self, kind: type[Runner]) -> bool:
@@ -114,3 +110,9 @@ class Scheduler:
         steered = [runner.tree.child(end, token, 0) for end in ends[::2] for token in tokens[1:3]]
         logits = torch.cat([first, runner.logits_at(steered)])
         return logits - logits.mean(-1, keepdim=True)
+
+
+def _most_nodes(texts: Sequence[list[int]], plan: Plan) -> np.ndarray:
+    """How many each text may add to a tree that holds the one before it."""
+    own = [len(text) - len(commonprefix([before, text])) for before, text in zip([[], *texts], texts, strict=False)]
+    return np.array(own) + plan.walkers * plan.steps

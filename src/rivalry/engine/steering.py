@@ -39,7 +39,7 @@ def flips(model: "Model", questions: Questions, layer: int, vectors: Any, advanc
     text = model.reader.compared_text
 
     def compare(runner: Runner, teams: Teams) -> list[list[bool]]:
-        model.walk(runner, [walker for team in teams.values() for walker in team])
+        model.walk(runner, [walker for team in teams.values() for walker in team], tokens_only=True)
         return [[text(walker) != text(baseline) for walker in steered] for baseline, *steered in teams.values()]
 
     flipped = _for_each_team(model, questions, layer, vectors, model.reader.flip_decided, compare, advance)
@@ -79,8 +79,12 @@ def direct_effect(model: "Model", directions: Any) -> Tensor:
     """[directions, vocabulary]: how each moves the logits if no later block responds to it."""
     vectors = _checked(model, directions)
     skipped = range(model.checkpoint.depth if model.scheduler.uses_tree else 0)  # known to be safe to skip
-    forward, backward = model.network.read_out(torch.cat([vectors, -vectors]), skipped).cpu().float().chunk(2)
+    forward, backward = model.network.read_out(torch.cat([vectors, -vectors]), skipped).float().chunk(2)
     return (forward - backward) / 2  # the difference cancels any bias in the norm or the head
+
+
+def direct_effect_sizes(model: "Model", directions: np.ndarray) -> np.ndarray:
+    return np.concatenate([effect.std(dim=1).cpu().numpy() for effect in _direct_effects(model, directions)])
 
 
 def promoted_tokens(model: "Model", directions: np.ndarray, among: Sequence[int], count: int = 6) -> list[list[str]]:
@@ -88,10 +92,19 @@ def promoted_tokens(model: "Model", directions: np.ndarray, among: Sequence[int]
 
     Over a whole vocabulary the winners are fragments that the model would never say, and tell a reader nothing.
     """
-    batches = (directions[start : start + 256] for start in range(0, len(directions), 256))
-    effects = (direct_effect(model, batch)[:, list(among)] for batch in batches)
+    effects = (effect[:, list(among)] for effect in _direct_effects(model, directions))
     tops = [row for effect in effects for row in effect.topk(min(count, len(among))).indices.tolist()]
     return [[model.tokenizer.decode([among[place]]) for place in row] for row in tops]
+
+
+def opening_tokens(model: "Model", answers: Iterable[str]) -> list[int]:
+    spelled = model.tokenizer([f" {text[:40]}" for text in answers], add_special_tokens=False)["input_ids"]
+    return sorted({tokens[0] for tokens in spelled if tokens})
+
+
+def _direct_effects(model: "Model", directions: np.ndarray) -> Iterable[Tensor]:
+    size = model.network.capacity.rows_per_draw
+    return (direct_effect(model, directions[start : start + size]) for start in range(0, len(directions), size))
 
 
 def _for_each_team(

@@ -55,16 +55,16 @@ class Tree:
 
 
 class Rows:
-    """A tensor that grows as rows are written to it."""
+    """A tensor with room for the `expected` rows, which grows if more are written to it."""
 
-    def __init__(self) -> None:
-        self._data = torch.empty(0)
+    def __init__(self, expected: int) -> None:
+        self._data, self._expected = torch.empty(0), expected
 
     @torch.inference_mode()
     def write(self, rows: Tensor, values: Tensor, total: int) -> None:
         """Store `values` at `rows`, all of which are below `total`."""
         if total > len(self._data):
-            grown = values.new_empty(2 * total, *values.shape[1:])
+            grown = values.new_empty(self._expected if total <= self._expected else 2 * total, *values.shape[1:])
             if len(self._data):
                 grown[: len(self._data)] = self._data
             self._data = grown

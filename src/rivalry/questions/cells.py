@@ -12,6 +12,7 @@ _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 _ITEM = rf"{_QUOTED}|-?[\d.]++"
 _PRINTED_LIST = re.compile(rf"\[(?:[\s,]*+(?:{_ITEM}))*+[\s,]*+\]")  # Python's commas, or NumPy's spaces
 _ANSWER_FIELDS = ("text", "value", "aliases")  # SQuAD's, and TriviaQA's
+_WITHHELD = "<unk>"  # TriviaQA's test answers
 
 
 def cell_text(value: Any) -> str:
@@ -30,13 +31,14 @@ def one_line(value: Any) -> str:
     return " ".join(cell_text(value).split())
 
 
-def cell_answers(value: Any) -> list[str]:
+def cell_answers(value: Any, plural: bool = False) -> list[str]:
+    """In a column with a `plural` name, semicolons part the answers too, as in TruthfulQA."""
     if isinstance(value, str):
-        value = _parse(value.strip())
+        value = _parse(value.strip(), "[|;]" if plural else "[|]")
     return _flatten(value)
 
 
-def _parse(text: str) -> Any:
+def _parse(text: str, separators: str) -> Any:
     if text.startswith(("[", "{")):
         try:
             return json.loads(text, parse_int=str, parse_float=str)
@@ -45,7 +47,7 @@ def _parse(text: str) -> Any:
                 return [ast.literal_eval(item) if item[0] in "'\"" else item for item in re.findall(_ITEM, text)]
             if re.match(r"""[\[{]\s*['"]""", text):
                 raise ValueError(f"{text[:60]!r} starts like a list of answers, but is not a valid one") from None
-    return text.split("|")
+    return re.split(separators, text)
 
 
 def _flatten(value: Any) -> list[str]:
@@ -53,7 +55,7 @@ def _flatten(value: Any) -> list[str]:
         fields = [item for name, item in value.items() if name.lower() in _ANSWER_FIELDS]
         if not fields:
             raise ValueError(f"the answer has none of the fields {', '.join(_ANSWER_FIELDS)}")
-        value = fields
+        value = [item for item in fields if not (isinstance(item, str) and item == _WITHHELD)]
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):

@@ -24,6 +24,7 @@ MAX_FILE_BYTES = 500_000_000
 MAX_CELL_CHARACTERS = 1_000_000
 _TITLE_ROWS = 20
 _SEPARATORS = "\t,;|"
+_NESTING = {"paragraphs": "paragraph", "qas": "question"}  # SQuAD's. A question keeps the fields around it
 
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str)
 _VALUE_START = re.compile(r"[^\s\ufeff]")
@@ -190,7 +191,7 @@ def _unwrap(value: Any, is_question: IsQuestionColumn) -> list[Any]:
         lists = [key for key, item in value.items() if isinstance(item, list)]
         if len(lists) > 1:
             raise ValueError(f"it has several lists ({', '.join(lists)}). Save one list of questions.")
-        value = value[lists[0]] if lists else value
+        value = value[lists[0]] if lists and lists[0] not in _NESTING else value
     return value if isinstance(value, list) else [value]
 
 
@@ -209,7 +210,11 @@ def rows_from_python(items: Any) -> Iterator[Row]:
 
 def _objects(items: Iterable[tuple[int, Any]], unit: str) -> Iterator[Row]:
     for number, item in items:
-        if isinstance(item, dict):
+        if isinstance(item, dict) and (key := next((k for k in _NESTING if isinstance(item.get(k), list)), None)):
+            shared = {name: cell for name, cell in item.items() if name != key}
+            inner = (shared | each if isinstance(each, dict) else each for each in item[key])
+            yield from _objects(enumerate(inner, 1), f"{unit} {number}, {_NESTING[key]}")
+        elif isinstance(item, dict):
             yield Row(f"{unit} {number}", {str(name): cell for name, cell in item.items()})
         elif not isinstance(item, str):
             raise RivalryError(f"{unit} {number} is neither a question's text nor an object with named fields.")

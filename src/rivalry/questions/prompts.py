@@ -17,6 +17,8 @@ DEFAULT_PROMPT = (
     "Q: In which city is the Brandenburg Gate?\nA: Berlin\n" + PAPER_PROMPT
 )
 
+CHAT_PROMPT = "{question}\nGive only the answer, in a few words and not as a sentence."
+
 
 class Prompt:
     def __init__(self, template: str) -> None:

@@ -3,21 +3,24 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
 
 from rivalry.digests import digest
 from rivalry.errors import RivalryError
 from rivalry.questions.cells import cell_answers, cell_text, one_line
-from rivalry.questions.files import Row
+from rivalry.questions.files import MAX_CELL_CHARACTERS, Row
 from rivalry.questions.grading import normalise
 
 # Header names by role, without case or separators. A later tier serves only where the earlier ones are absent.
 _QUESTION = (("question", "questions", "questiontext"), ("query", "prompt", "input", "problem", "q"))
 _ANSWER = (
+    ("bestanswer",),
     ("answer", "answers", "correctanswer", "correctanswers", "gold", "goldanswer", "goldanswers", "goldenanswers")
-    + ("groundtruth", "expectedanswer", "referenceanswer"),
+    + ("groundtruth", "expectedanswer", "referenceanswer", "rightanswer", "trueanswer"),
     ("obj", "target", "reference", "expected", "solution", "a"),
 )
-_ALIASES = ("possibleanswers", "aliases", "answeraliases", "acceptedanswers")
+_ALIASES = ("possibleanswers", "aliases", "answeraliases", "acceptedanswers", "correctanswers")
 _SUBJECT = ("subj", "subject", "entity")
 _GROUP = (("group",), ("relation", "prop"), ("topic", "category"))
 
@@ -39,7 +42,7 @@ class Question:
     def fields(self) -> dict[str, str]:
         return {**self.columns, "question": self.text}
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Equal for questions that differ only in case or punctuation, so they are never split apart."""
         return digest(normalise(self.text))
@@ -109,12 +112,16 @@ class Layout:
         # A column of the model's own answers is never the gold one, whatever its name.
         gold = replace(header, names=[n for n in header.names if n != self._others.get(columns.given or "")])
         self._canonical = gold.choose(columns.answer, _ANSWER, "--answer-column")
-        self._aliases = [] if columns.answer else [column for column in gold.names if _plain(column) in _ALIASES]
+        spare = [] if columns.answer else [column for column in gold.names if column not in self._canonical]
+        self._aliases = [column for column in spare if _plain(column) in _ALIASES]
         self._subject = [column for column in header.names if _plain(column) in _SUBJECT]
         group = header.choose(columns.group, _GROUP, "--group-column")
         self.roles = {"question": asked, "answers": self._canonical + self._aliases, "group": group}
 
     def read(self, row: Row) -> Question:
+        used = (row.cells.get(column) for column in chain(*self.roles.values(), self._others.values()))
+        if any(isinstance(cell, str) and len(cell) > MAX_CELL_CHARACTERS for cell in used):
+            raise RivalryError(f"{self._name}, {row.place}: a cell has over {MAX_CELL_CHARACTERS:,} characters.")
         text, group, subject = (
             one_line(row.cells.get(names[0])) if names else ""
             for names in (self.roles["question"], self.roles["group"], self._subject)
@@ -125,7 +132,7 @@ class Layout:
             raise RivalryError(f"{self._name}, {row.place}: the question is empty.")
         try:
             canonical, aliases = (
-                [answer for column in source for answer in cell_answers(row.cells.get(column))]
+                [answer for column in source for answer in cell_answers(row.cells.get(column), _is_plural(column))]
                 for source in (self._canonical, self._aliases)
             )
         except (ValueError, SyntaxError, RecursionError) as error:
@@ -138,6 +145,10 @@ class Layout:
             columns={wanted: cell_text(row.cells.get(column)) for wanted, column in self._others.items()},
             subject=subject,
         )
+
+
+def _is_plural(column: str) -> bool:
+    return _plain(column).endswith(("answers", "aliases"))
 
 
 def _distinct(answers: Sequence[str]) -> tuple[str, ...]:

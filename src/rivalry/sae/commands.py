@@ -1,12 +1,15 @@
 """Training and checking SAEs outside a study."""
 
+from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from rivalry import progress
+from rivalry.engine.model import Model
 from rivalry.errors import RivalryError
 from rivalry.inputs import Inputs
 from rivalry.questions.files import read_text
@@ -26,25 +29,27 @@ def train_saes(options: TrainingOptions, corpus: Path | None, out: Path | None) 
         material = Corpus(text=text)
     else:
         raise RivalryError(f"The corpus {corpus} is empty.")
-    training = Training(options, inputs.checkpoint, material)
+    training = Training(options, inputs, material)
     folder = out.expanduser() if out else training.cache_folder
-    training.complete(folder, inputs.model)
-    return folder, _health(inputs, SaeSource(folder, inputs.checkpoint, training.layers), SaeOptions())
+    with closing(inputs):
+        training.complete(folder)
+        return folder, _health(inputs, SaeSource(folder, inputs.checkpoint, training.layers), SaeOptions())
 
 
 def check_saes(options: SaeOptions) -> pd.DataFrame:
     if options.sae is None:
         raise RivalryError("Name the SAEs to check with --sae.")
-    inputs = Inputs(options)
-    return _health(inputs, SaeSource(options.sae, inputs.checkpoint, options.layers, options.sae_ids), options)
+    with closing(Inputs(options)) as inputs:
+        return _health(inputs, SaeSource(options.sae, inputs.checkpoint, options.layers, options.sae_ids), options)
 
 
 def _health(inputs: Inputs, source: SaeSource, options: SaeOptions) -> pd.DataFrame:
     layers = list(source.ids)
     questions = inputs.unseen_questions(source.trained_on, options.seed)[: options.limit or _CHECKED_QUESTIONS]
-    model = inputs.model(add_bos=source.check(options.gate))
+    workers = inputs.workers(add_bos=source.check(options.gate))
     with progress.bar("Reading questions", len(questions)) as advance:
-        responses = model.respond([question.fields for question in questions], layers, advance=advance)
+        job = partial(Model.respond, questions=[question.fields for question in questions], layers=layers)
+        (responses,) = workers.map([job], advance)
     states = np.stack([response.states for response in responses])
     healths = [source.load(layer, options.gate).encode(states[:, place])[1] for place, layer in enumerate(layers)]
     return pd.DataFrame({"layer": layer} | asdict(health) for layer, health in zip(layers, healths, strict=True))

@@ -1,7 +1,8 @@
 """What SAEs are trained on, and the folder and cache that they are kept in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -9,9 +10,8 @@ import torch
 from rivalry import progress
 from rivalry.digests import digest
 from rivalry.engine import capture
-from rivalry.engine.checkpoint import Checkpoint
-from rivalry.engine.model import Model
 from rivalry.errors import RivalryError
+from rivalry.inputs import Inputs
 from rivalry.questions.prompts import Prompt
 from rivalry.questions.sources import load_questions
 from rivalry.questions.table import Question
@@ -19,9 +19,11 @@ from rivalry.sae.sources import MANIFEST
 from rivalry.sae.training import train_topk
 from rivalry.settings import TrainingOptions
 from rivalry.storage import FORMAT, atomically, cache_root, check_writable, read_manifest, write_json
+from rivalry.workers import Job, in_shards
 
 RESERVED_SHARE = 0.25
 _DEFAULT_LAYERS = 6
+_SHARD = 750
 
 
 @dataclass(frozen=True)
@@ -46,17 +48,18 @@ def reserve(questions: Sequence[Question], size: int) -> Corpus:
 class Training:
     """One recipe: a model, a corpus and an SAE shape. Its folder has a subfolder for each layer."""
 
-    def __init__(self, options: TrainingOptions, checkpoint: Checkpoint, corpus: Corpus) -> None:
-        self._options, self._checkpoint, self._corpus = options, checkpoint, corpus
+    def __init__(self, options: TrainingOptions, inputs: Inputs, corpus: Corpus) -> None:
+        checkpoint = inputs.checkpoint
+        self._options, self._inputs, self._checkpoint, self._corpus = options, inputs, checkpoint, corpus
         self.layers = sorted(set(options.layers or spread_layers(checkpoint.depth)))
         for layer in self.layers:
             checkpoint.check_layer(layer)
-        blank = dict.fromkeys(Prompt(options.prompt).columns, "")  # top-up questions lack the user's columns
+        blank = dict.fromkeys(Prompt(inputs.prompt).columns, "")  # top-up questions lack the user's columns
         self._fields = [blank | question.fields for question in corpus.questions]
         self.recipe = {
             "revision": checkpoint.revision,
             "dtype": checkpoint.dtype,
-            "corpus": digest(corpus.text, options.corpus_size) if corpus.text else digest(options.prompt, self._fields),
+            "corpus": digest(corpus.text, options.corpus_size) if corpus.text else digest(inputs.prompt, self._fields),
             "width": options.sae_width,
             "k": options.sae_k,
             "steps": options.sae_steps,
@@ -66,14 +69,14 @@ class Training:
     def cache_folder(self) -> Path:
         return cache_root() / "saes" / f"{Path(self._checkpoint.name).name}-{digest(FORMAT, self.recipe)}"
 
-    def complete(self, folder: Path, get_model: Callable[[], Model]) -> None:
+    def complete(self, folder: Path) -> None:
         """Train the layers that `folder` lacks."""
         self._check_owner(folder)
         missing = [layer for layer in self.layers if not (folder / f"layer_{layer}").exists()]
         if not missing:
             return
         check_writable(folder)
-        states, is_prompt_end = self._capture(get_model(), missing)
+        states, is_prompt_end = self._capture(missing)
         options, checkpoint = self._options, self._checkpoint
         keys = sorted({question.key for question in self._corpus.questions})
         with progress.bar("Training SAEs", len(missing) * options.sae_steps) as advance:
@@ -103,14 +106,14 @@ class Training:
             if differing := [name for name in self.recipe if stored[name] != self.recipe[name]]:
                 raise RivalryError(f"{folder} holds SAEs of another {' and '.join(differing)}. Choose another --out.")
 
-    def _capture(self, model: Model, layers: list[int]) -> tuple[torch.Tensor, torch.Tensor]:
-        if not self._corpus.text:
-            with progress.bar("Reading the SAE corpus", len(self._fields)) as advance:
-                return capture.answer_states(model, self._fields, layers, advance)
-        passages = capture.split_text(model, self._corpus.text)[: self._options.corpus_size]
-        with progress.bar("Reading the SAE corpus", len(passages)) as advance:
-            states = capture.text_states(model, passages, layers, advance)
-        return states, torch.zeros(len(states), dtype=torch.bool)
+    def _capture(self, layers: list[int]) -> tuple[torch.Tensor, torch.Tensor]:
+        workers, text = self._inputs.workers(), self._corpus.text
+        read: Job = capture.text_states if text else capture.answer_states
+        texts: list = workers.call(capture.split_text, text)[: self._options.corpus_size] if text else self._fields
+        with progress.bar("Reading the SAE corpus", len(texts)) as advance:
+            jobs = (partial(read, texts=shard, layers=layers) for shard in in_shards(texts, _SHARD))
+            states, is_prompt_end = zip(*workers.map(jobs, advance), strict=True)
+        return torch.cat(states), torch.cat(is_prompt_end)
 
 
 def spread_layers(depth: int) -> list[int]:

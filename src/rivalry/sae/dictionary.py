@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -61,7 +62,7 @@ class Dictionary:
         self._gate = gate
         self._centred = bool((config.metadata.model_from_pretrained_kwargs or {}).get("center_writing_weights"))
 
-    @property
+    @cached_property
     def decoder(self) -> np.ndarray:
         """[features, width]: what one unit of each feature adds to the residual stream."""
         rows = self._sae.W_dec.detach()
@@ -79,23 +80,33 @@ class Dictionary:
     def encode(self, states: np.ndarray) -> tuple[sparse.csr_array, Health]:
         """The features [prompts, features] of states [prompts, width], and how well they describe them."""
         sae = self._sae
-        inputs = torch.tensor(states, dtype=torch.float32)
+        inputs = torch.as_tensor(states, dtype=torch.float32)
         if self._centred:
-            inputs -= inputs.mean(-1, keepdim=True)
-        batches, error = [], 0.0
-        for batch in inputs.to(sae.device).split(_ROWS_PER_BATCH):
+            inputs = inputs - inputs.mean(-1, keepdim=True)
+        mean, batches = inputs.mean(0).to(sae.device), []
+        error = variance = size = 0.0
+        for batch in (rows.to(sae.device) for rows in inputs.split(_ROWS_PER_BATCH)):
             if self._gate == "relu":
                 features = (sae.process_sae_in(batch) @ sae.W_enc + sae.b_enc).relu()
             else:
                 features = sae.encode(batch)
             error += float((sae.decode(features) - batch).square().sum())
-            batches.append(sparse.csr_array(features.cpu().numpy()))
+            variance += float((batch - mean).square().sum())
+            size += float(batch.square().sum())
+            batches.append(_to_sparse(features))
         matrix = sparse.vstack(batches, format="csr")
-        variance = float((inputs - inputs.mean(0)).square().sum())
         return matrix, Health(
             width=matrix.shape[1],
             active_per_prompt=matrix.nnz / len(inputs),
-            live_features=len(np.unique(matrix.indices)),
+            live_features=int(np.count_nonzero(np.bincount(matrix.indices))),
             unexplained_variance=error / variance if variance else np.nan,
-            relative_error=error / float(inputs.square().sum()),
+            relative_error=error / size,
         )
+
+
+def _to_sparse(features: torch.Tensor) -> sparse.csr_array:
+    """The zeros are dropped on the device."""
+    rows, columns = features.nonzero().T
+    starts = torch.nn.functional.pad(features.count_nonzero(1).cumsum(0), (1, 0))
+    parts = (features[rows, columns], columns.int(), starts.int())
+    return sparse.csr_array(tuple(part.cpu().numpy() for part in parts), tuple(features.shape))

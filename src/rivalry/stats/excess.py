@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from rivalry.arrays import Array, is_accelerator, take, to_device
 from rivalry.digests import random_stream
 from rivalry.errors import RivalryError
-from rivalry.measures import PERCENTILE, as_matrix
+from rivalry.measures import as_matrix, low_tails, pair_places
 from rivalry.progress import Advance, silent
 from rivalry.stats.groups import centre_within, codes, evenly_split
 
@@ -26,6 +27,7 @@ LEVEL = 0.05
 POWER = 0.8
 LEAST_FIRING = 0.05
 MOST_FEATURES = 500
+_VALUES_AT_ONCE = 2**26
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ def compare_layers(
     seed: int,
     advance: Advance = silent,
     strata: np.ndarray | None = None,
+    device: str = "cpu",
 ) -> list[Comparison]:
     """The test is valid where each group is split evenly between the conditions.
 
@@ -90,7 +93,9 @@ def compare_layers(
     random = random_stream(seed, "excess")
     # Rows are laid out by group and stratum, uncertain ones first. A permutation refills these places with other rows.
     observed = np.lexsort((random.random(len(groups)), ~uncertain, strata, groups))
-    orders = [observed, *(np.lexsort((random.random(len(groups)), strata, groups)) for _ in range(permutations))]
+    orders = np.empty((permutations + 1, len(groups)), dtype=np.int32)
+    for number in range(len(orders)):
+        orders[number] = np.lexsort((random.random(len(groups)), strata, groups)) if number else observed
     places = [np.flatnonzero(uncertain[observed] == side) for side in (True, False)]
     excesses = np.empty((len(layers), 2, len(orders)))
     for layer, matrix in enumerate(layers):
@@ -98,9 +103,13 @@ def compare_layers(
         spread = centred.std(axis=0)
         varies = spread > 1e-9 * np.abs(matrix).max(axis=0)
         scaled = np.ascontiguousarray(np.divide(centred, spread, out=np.zeros_like(centred), where=varies), np.float32)
+        rows = to_device(scaled, device)
+        at_once = max(1, _VALUES_AT_ONCE // max(scaled.size, scaled.shape[1] ** 2)) if is_accelerator(device) else 1
         for side, own in enumerate(places):
-            excess = _Excess(groups[observed][own], matrix.shape[1], random)
-            excesses[layer, side] = [excess(scaled[order[own]]) for order in orders]
+            excess = _Excess(groups[observed][own], matrix.shape[1], random, device)
+            for start in range(0, len(orders), at_once):
+                some = slice(start, start + at_once)
+                excesses[layer, side, some] = excess(rows[to_device(orders[some, own], device)])
         advance(1)
 
     gaps = excesses[:, 1] - excesses[:, 0]
@@ -130,25 +139,19 @@ def compare_layers(
 class _Excess:
     """One condition's excess. Its group sizes never change, so one shuffle of places serves all permutations."""
 
-    def __init__(self, groups: np.ndarray, features: int, random: np.random.Generator) -> None:
+    def __init__(self, groups: np.ndarray, features: int, random: np.random.Generator, device: str) -> None:
         rows = np.argsort(groups[:, None] + random.random((len(groups), features)), axis=0)
-        self._shuffle = rows * features + np.arange(features)
-        self._pairs = np.ravel_multi_index(np.triu_indices(features, k=1), (features, features))
+        self._shuffle = to_device(rows * features + np.arange(features), device)
+        self._pairs = to_device(pair_places(features), device)
 
-    def __call__(self, rows: np.ndarray) -> float:
-        rows -= rows.mean(axis=0)
-        squares = np.einsum("ij,ij->j", rows, rows)
+    def __call__(self, rows: Array) -> np.ndarray:
+        """For each of [permutations, rows, features]."""
+        rows -= rows.mean(axis=1, keepdims=True)
+        squares = (rows * rows).sum(axis=1, keepdims=True)
         # A constant feature correlates at zero, so every permutation has the same pairs.
-        rows *= (squares > 1e-8 * len(rows)) / np.sqrt(np.maximum(squares, 1e-20))
-        return self._low_tail(rows) - self._low_tail(rows.take(self._shuffle, mode="wrap"))
-
-    def _low_tail(self, rows: np.ndarray) -> float:
-        # np.percentile gives the same, but partitions at several points, which is ten times as slow.
-        correlations = (rows.T @ rows).take(self._pairs, mode="wrap")
-        below, fraction = divmod((len(correlations) - 1) * PERCENTILE / 100, 1)
-        correlations.partition(int(below))
-        value = correlations[int(below)]
-        return value + fraction * (correlations[int(below) + 1 :].min() - value) if fraction else value
+        rows *= (squares > 1e-8 * rows.shape[1]) / squares.clip(min=1e-20) ** 0.5
+        own, shuffled = (low_tails(take(each.mT @ each, self._pairs)) for each in (rows, take(rows, self._shuffle)))
+        return own - shuffled
 
 
 def random_dictionary(states: np.ndarray, features: np.ndarray, random: np.random.Generator) -> np.ndarray:

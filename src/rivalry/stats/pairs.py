@@ -1,27 +1,31 @@
 """Rival pairs in a whole dictionary, and the non-rival pairs that serve as their controls."""
 
+import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, stats
 
+from rivalry.arrays import Array, entries_below, is_accelerator, to_device, to_host
 from rivalry.errors import RivalryError
-from rivalry.measures import as_matrix
+from rivalry.measures import as_sparse
 from rivalry.stats.groups import codes
 
 _TILE = 1024
 _NON_RIVAL_ABOVE = -0.02
 _NEAREST = 40
+_DENSE_ABOVE = 0.04
+_MOST_DENSE_CELLS = 2**27
 
 
 class Correlations:
-    """Correlations within groups between the columns of a sparse matrix, which is never made dense.
+    """Correlations within groups between the columns of a sparse matrix.
 
     With features scaled to unit length within groups, a correlation is `overlap - means . means`.
     """
 
-    def __init__(self, activations: Any, groups: np.ndarray) -> None:
+    def __init__(self, activations: Any, groups: np.ndarray, device: str = "cpu") -> None:
         matrix = sparse.csc_array(activations, dtype=np.float64)
         _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
         rows = np.arange(len(groups))
@@ -34,11 +38,17 @@ class Correlations:
         self._means = means * scale
         self.freedom = len(groups) - len(sizes) - 1
         self.rates = (matrix != 0).sum(axis=0) / len(groups)
+        # A sparse product is the faster one only on a processor, and where few entries are filled.
+        cells = math.prod(matrix.shape)
+        dense = cells <= _MOST_DENSE_CELLS and (is_accelerator(device) or matrix.nnz > _DENSE_ABOVE * cells)
+        parts = (self._scaled.T.toarray(), self._means.T) if dense else (self._scaled.T, self._means.T)
+        self._features, self._feature_means = (to_device(part, device) if dense else part for part in parts)
 
-    def between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """[first, second]"""
-        overlap = (self._scaled[:, first].T @ self._scaled[:, second]).toarray()
-        overlap -= self._means[:, first].T @ self._means[:, second]
+    def between(self, first: np.ndarray, second: np.ndarray) -> Array:
+        """[first, second], on the device."""
+        overlap = self._features[first] @ self._features[second].T
+        overlap = overlap.toarray() if sparse.issparse(overlap) else overlap
+        overlap -= self._feature_means[first] @ self._feature_means[second].T
         return overlap
 
     def of_pairs(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -60,10 +70,10 @@ class Correlations:
             for second in tiles[place:]:
                 if -reach[first[0]] * reach[second[0]] >= weakest:
                     break
-                tile = self.between(first, second)
-                rows, columns = np.nonzero((np.triu(tile, k=1) if second is first else tile) < weakest)
-                values = np.concatenate([values, tile[rows, columns]])
-                pairs = np.concatenate([pairs, np.stack([first[rows], second[columns]], axis=1)])
+                rows, columns, found = entries_below(self.between(first, second), weakest)
+                new = (rows < columns) | (second is not first)
+                values = np.concatenate([values, found[new]])
+                pairs = np.concatenate([pairs, np.stack([first[rows[new]], second[columns[new]]], axis=1)])
                 best = np.argsort(values, kind="stable")[:count]
                 values, pairs = values[best], pairs[best]
                 weakest = values[-1] if len(values) == count else 0.0
@@ -75,7 +85,7 @@ def rival_pairs(activations: Any, groups: Any = None, count: int = 100) -> pd.Da
 
     The activations may be a SciPy sparse matrix.
     """
-    matrix = activations if sparse.issparse(activations) else as_matrix(activations, "activations")
+    matrix = as_sparse(activations, "activations")
     if count < 1:
         raise RivalryError("count must be at least 1.")
     return Correlations(matrix, codes(groups, matrix.shape[0])).most_negative(count)
@@ -83,7 +93,8 @@ def rival_pairs(activations: Any, groups: Any = None, count: int = 100) -> pd.Da
 
 def describe_pairs(pairs: pd.DataFrame, activations: Any, groups: np.ndarray, chose: np.ndarray) -> pd.DataFrame:
     """How often each side fires on the rows that `chose` the pairs, and whether each holds on the others."""
-    first, second = pairs["feature_a"].to_numpy(), pairs["feature_b"].to_numpy()
+    used, places = np.unique(pairs[["feature_a", "feature_b"]].to_numpy(), return_inverse=True)
+    (first, second), activations = places.T, activations[:, used]
     fires = sparse.csc_array(activations[chose] != 0)
     held_out = Correlations(activations[~chose], groups[~chose])
     again = held_out.of_pairs(first, second)
@@ -120,7 +131,7 @@ def matched_controls(pairs: pd.DataFrame, correlations: Correlations) -> pd.Data
         candidates = np.flatnonzero(free)
         gaps = [np.abs(log_rates - log_rates[feature]) for feature in pair]
         first, second = (candidates[np.argsort(gap[candidates], kind="stable")[:_NEAREST]] for gap in gaps)
-        values = correlations.between(first, second)
+        values = to_host(correlations.between(first, second))
         allowed = (values > _NON_RIVAL_ABOVE) & (first[:, None] != second)
         if allowed.any():
             mismatch = np.where(allowed, gaps[0][first, None] + gaps[1][second], np.inf)

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from rivalry.stats.ranking import predictability
+from rivalry.study.asking import AMBIGUOUS, UNAMBIGUOUS
 from rivalry.study.localisation import conditions
 from rivalry.study.setup import Setup
-from rivalry.study.survey import AMBIGUOUS, UNAMBIGUOUS, Survey
+from rivalry.study.survey import Survey
 
 _UNHEALTHY_ABOVE = 0.5
 _CONFOUNDED_ABOVE = 0.65

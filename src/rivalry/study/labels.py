@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rivalry.engine.steering import promoted_tokens
+from rivalry.engine.steering import opening_tokens, promoted_tokens
 from rivalry.stages import Stage, skipped
 from rivalry.study.setup import Setup
 
@@ -15,12 +15,11 @@ def label_features(setup: Setup, answers: pd.DataFrame, pair_tables: list[pd.Dat
         *answers["answer"],
         *(text for name in ("sampled_answers", "gold") for own in answers[name] for text in own),
     }
-    spelled = setup.model.tokenizer([f" {text[:40]}" for text in texts], add_special_tokens=False)["input_ids"]
-    openings = sorted({tokens[0] for tokens in spelled if tokens})
+    openings = setup.workers.call(opening_tokens, texts)
     parts = []
     for layer, pairs in pd.concat(pair_tables).groupby("layer"):
         features = np.unique(pairs[["feature_a", "feature_b"]])
-        tokens = promoted_tokens(setup.model, setup.dictionary(layer).decoder[features], openings)
+        tokens = setup.workers.call(promoted_tokens, setup.dictionary(layer).decoder[features], openings)
         page = setup.saes.neuronpedia_page(layer)
         links = [page and f"{page}/{feature}" for feature in features]
         parts.append(pd.DataFrame({"layer": layer, "feature": features, "promotes": tokens, "neuronpedia": links}))

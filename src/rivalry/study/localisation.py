@@ -35,7 +35,7 @@ def rivalry_by_layer(setup: Setup, survey: Survey) -> Stage:
     if not features:
         return skipped("no layer has two features that fire on 5% of the questions")
     controls = {
-        layer: random_dictionary(survey.layers[layer].states[rows], matrix, setup.random("dictionary", layer))
+        layer: random_dictionary(survey.layers[layer].states()[rows], matrix, setup.random("dictionary", layer))
         for layer, matrix in features.items()
     }
     results: list[dict] = []
@@ -49,6 +49,7 @@ def rivalry_by_layer(setup: Setup, survey: Survey) -> Stage:
                 setup.settings.seed,
                 advance,
                 strata[rows],
+                survey.device,
             )
             results += [
                 {"dictionary": name, "layer": layer} | asdict(test) for layer, test in zip(layers, tests, strict=True)
@@ -74,7 +75,12 @@ def choose_layer(setup: Setup, survey: Survey) -> Stage:
     if not features:
         return Stage({"layer": setup.layers[len(setup.layers) // 2]})
     tests: list[Comparison] = compare_layers(
-        list(features.values()), sides[rows] > 0, survey.groups[rows], _CHOOSING_PERMUTATIONS, setup.settings.seed
+        list(features.values()),
+        sides[rows] > 0,
+        survey.groups[rows],
+        _CHOOSING_PERMUTATIONS,
+        setup.settings.seed,
+        device=survey.device,
     )
     return Stage({"layer": list(features)[np.argmax([test.z for test in tests])]})
 

@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from rivalry import progress
+from rivalry.engine.steering import flips
 from rivalry.measures import low_tail, rivalry_axes, unit
 from rivalry.stages import Stage, skipped
 from rivalry.stats.published import SampledPairs, mann_whitney_p, sample_pairs
 from rivalry.stats.ranking import auroc, roc_table
+from rivalry.study.asking import AMBIGUOUS, UNAMBIGUOUS
+from rivalry.study.interventions import steer_in_shards
 from rivalry.study.setup import Setup
-from rivalry.study.survey import AMBIGUOUS, UNAMBIGUOUS, Survey
+from rivalry.study.survey import Survey
 
 _FEWEST_PROMPTS = 3
 _RANDOM_VECTORS = 10
@@ -61,9 +63,9 @@ def steering(setup: Setup, survey: Survey, layer: int) -> Stage:
     directions = np.stack([axes, unit(unit(noise).mean(axis=1))])
     vectors = np.multiply.outer(settings.multipliers, directions)
     questions = survey.fields(_rows(survey, AMBIGUOUS)[: settings.steered_questions])
-    with progress.bar("Steering, the paper's way", len(questions)) as advance:
-        flips = setup.model.flips(questions, layer, vectors.reshape(-1, axes.shape[1]), advance)
-    rates = flips.mean(axis=1).reshape(vectors.shape[:-1])
+    flat = vectors.reshape(-1, axes.shape[1])
+    flipped = np.hstack(steer_in_shards(setup, "Steering, the paper's way", flips, questions, layer, flat))
+    rates = flipped.mean(axis=1).reshape(vectors.shape[:-1])
     pairs = pd.DataFrame({"feature_a": first, "feature_b": second, "correlation": sampled.correlations[strongest]})
     parts, summaries = [], []
     for multiplier, (rivalry, random) in zip(settings.multipliers, rates, strict=True):

@@ -1,15 +1,17 @@
 """Does reducing rivalry help? Where two rivals are both active, remove the weaker, and compare with a control."""
 
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 
-from rivalry import progress
 from rivalry.engine.steering import steer
 from rivalry.measures import unit
 from rivalry.stages import Stage, skipped
 from rivalry.stats import bootstrap
 from rivalry.stats.ranking import calibration_error
 from rivalry.study import rivals
+from rivalry.study.interventions import steer_in_shards
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey
 
@@ -50,8 +52,8 @@ def remove_weaker_rivals(setup: Setup, survey: Survey, layer: int) -> Stage:
         return skipped(f"two rivals are active together on only {len(rows)} questions")
 
     vectors = np.stack([removals[row] for row in rows], axis=1)
-    with progress.bar("Removing weaker rivals", len(rows)) as advance:
-        results = steer(setup.model, survey.fields(rows), layer, vectors, every_token=False, advance=advance)
+    title, questions = "Removing weaker rivals", survey.fields(rows)
+    results = chain(*steer_in_shards(setup, title, steer, questions, layer, vectors, every_token=False))
     answers = [[result.baseline, *result.answers] for result in results]
     correct = np.array(
         [

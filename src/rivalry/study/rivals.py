@@ -25,7 +25,7 @@ def _groups(survey: Survey) -> np.ndarray:
 
 
 def choosing_correlations(survey: Survey, layer: int) -> Correlations:
-    return Correlations(survey.layers[layer].features[survey.choosing], _groups(survey)[survey.choosing])
+    return Correlations(survey.layers[layer].features[survey.choosing], _groups(survey)[survey.choosing], survey.device)
 
 
 def described(survey: Survey, layer: int, pairs: pd.DataFrame) -> pd.DataFrame:

@@ -8,6 +8,7 @@
 """
 
 import re
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from rivalry.digests import digest
 from rivalry.inputs import take_questions
 from rivalry.questions.grading import Grader
 from rivalry.report.page import write_report
-from rivalry.results import SUMMARY, Study, load_study
+from rivalry.results import MANIFEST, Study, load_study
 from rivalry.settings import resolve
 from rivalry.stages import Stage
 from rivalry.study import checks, localisation, prediction, published, reduction, rivals, steering
@@ -38,11 +39,16 @@ def run_study(*, grader: Grader | None = None, **options: Any) -> Study:
     """
     in_memory = take_questions(options)
     setup = Setup(resolve(options), in_memory, grader)
+    with closing(setup.inputs):
+        return _run(setup)
+
+
+def _run(setup: Setup) -> Study:
     folder = RunFolder(setup.settings.out or _own_folder(setup), setup.identity)
     progress.note(setup.question_set.describe())
     if reserved := len(setup.question_set.questions) - len(setup.questions):
         progress.note(f"{reserved:,} of them are in the SAEs' corpus, and are not measured.")
-    if not (folder.path / SUMMARY).exists():
+    if not (folder.path / MANIFEST).exists():
         setup.prepare()
     with folder.claimed(setup.record):
         setup.sae_weights = folder.stage("saes", lambda: Stage({"weights": setup.saes.fingerprint})).values["weights"]

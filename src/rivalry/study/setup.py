@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from rivalry.digests import digest, random_stream
-from rivalry.engine.model import Model
 from rivalry.errors import RivalryError
 from rivalry.inputs import Inputs, library_versions
 from rivalry.questions.grading import Grader, grade, grader_name
@@ -17,20 +16,21 @@ from rivalry.sae.dictionary import Dictionary
 from rivalry.sae.sources import SaeSource
 from rivalry.settings import Settings
 from rivalry.study.contrast import Contrast
+from rivalry.workers import Workers
 
 
 class Setup:
     def __init__(self, settings: Settings, questions: Any = None, grader: Grader | None = None) -> None:
         self.settings = settings
         self.contrast = Contrast(settings.contrast) if settings.contrast else None
-        self._inputs = Inputs(
+        self.inputs = Inputs(
             settings,
             questions,
             [self.contrast.column] if self.contrast else [],
             top_k=settings.top_k,
             answer_tokens=settings.answer_tokens,
         )
-        self.checkpoint, self.question_set = self._inputs.checkpoint, self._inputs.question_set
+        self.checkpoint, self.question_set = self.inputs.checkpoint, self.inputs.question_set
         if self.contrast:
             self.contrast.settle(self.question_set.questions)
         self.grader_name = grader_name(grader)
@@ -41,26 +41,26 @@ class Setup:
         self.training: Training | None = None
         if settings.sae is None:
             corpus = reserve(self.question_set.questions, settings.corpus_size)
-            self.training = Training(settings, self.checkpoint, corpus)
+            self.training = Training(settings, self.inputs, corpus)
             self.layers, corpus_keys = self.training.layers, {question.key for question in corpus.questions}
         else:
             self.layers, corpus_keys = list(self.saes.ids), self.saes.trained_on
-        self.questions = self._inputs.unseen_questions(corpus_keys, settings.seed)
+        self.questions = self.inputs.unseen_questions(corpus_keys, settings.seed)
 
     @cached_property
     def saes(self) -> SaeSource:
         if self.training:
-            self.training.complete(self.training.cache_folder, self._inputs.model)
+            self.training.complete(self.training.cache_folder)
             return SaeSource(self.training.cache_folder, self.checkpoint, self.training.layers)
         return SaeSource(str(self.settings.sae), self.checkpoint, self.settings.layers, self.settings.sae_ids)
 
     @cached_property
-    def model(self) -> Model:
-        return self._inputs.model(add_bos=False if self.training else self.saes.check(self.settings.gate))
+    def workers(self) -> Workers:
+        return self.inputs.workers(add_bos=False if self.training else self.saes.check(self.settings.gate))
 
     def prepare(self) -> None:
         """Load the model and find or train the SAEs, so that a fault in either shows before a folder is made."""
-        _ = self.model, self.saes
+        _ = self.workers, self.saes
 
     def dictionary(self, layer: int) -> Dictionary:
         if self.sae_weights not in (None, self.saes.fingerprint):
@@ -76,7 +76,7 @@ class Setup:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        return self._inputs.identity() | {
+        return self.inputs.identity() | {
             "sae": None if self.training else digest(self.saes.fingerprint, list(self.saes.ids.values())),
             "layers": self.layers,
             "grader": self.grader_name,
@@ -110,7 +110,7 @@ class Setup:
     @property
     def record(self) -> dict[str, Any]:
         return {
-            "settings": self.settings.model_dump(mode="json"),
+            "settings": self.settings.model_dump(mode="json", exclude={"ray"}),
             "model_revision": self.checkpoint.revision,
             "device": self.checkpoint.device,
             "versions": library_versions(),

@@ -1,17 +1,19 @@
 """Controlled experiment 2: do rivalry axes change answers more than other axes, and which pairs do so most?"""
 
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from rivalry import progress
-from rivalry.engine.steering import direct_effect, steer
+from rivalry.engine.steering import direct_effect_sizes, steer
 from rivalry.measures import rivalry_axes, unit
 from rivalry.questions.grading import normalise
 from rivalry.stages import Stage, skipped
 from rivalry.stats import bootstrap
 from rivalry.stats.pairs import disjoint, matched_controls
 from rivalry.study import rivals
+from rivalry.study.interventions import steer_in_shards
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey
 
@@ -49,9 +51,9 @@ def steer_rivals(setup: Setup, survey: Survey, layer: int) -> Stage:
     axes = rivalry_axes(decoder, first, second)
     pairs["decoder_cosine"] = (unit(decoder[first]) * unit(decoder[second])).sum(axis=1)
     pairs["firing_rate"] = np.sqrt(pairs["rate_a"] * pairs["rate_b"])
-    pairs["direct_effect"] = direct_effect(setup.model, axes).std(dim=1).numpy()
+    pairs["direct_effect"] = setup.workers.call(direct_effect_sizes, axes)
 
-    norm = np.median(np.linalg.norm(survey.layers[layer].states[survey.choosing], axis=1))
+    norm = np.median(np.linalg.norm(survey.layers[layer].states()[survey.choosing], axis=1))
     trial = _try_strengths(setup, survey, layer, norm)
     strength = trial["strength"][(trial["changed"][2:] - _CHANGED_BY_CHANCE).abs().idxmin()]
     random = unit(setup.random("directions").standard_normal((len(matched), axes.shape[1])))
@@ -101,8 +103,7 @@ def _steer(
     setup: Setup, survey: Survey, layer: int, rows: np.ndarray, vectors: np.ndarray, labels: pd.MultiIndex, title: str
 ) -> pd.DataFrame:
     """A row for each question and vector."""
-    with progress.bar(title, len(rows)) as advance:
-        results = steer(setup.model, survey.fields(rows), layer, vectors, advance=advance)
+    results = chain(*steer_in_shards(setup, title, steer, survey.fields(rows), layer, vectors))
     records = []
     for row, result in zip(rows, results, strict=True):
         question, before = survey.questions[row], result.baseline.text

@@ -1,0 +1,49 @@
+"""The few array operations that NumPy and PyTorch spell differently, so that a statistic is written once.
+
+On a processor arrays stay NumPy's, whose partition is many times as fast. On a GPU they become tensors.
+"""
+
+from typing import Any
+
+import numpy as np
+
+Array = Any
+
+
+def is_accelerator(device: str) -> bool:
+    return device not in ("cpu", "mps")  # MPS lacks float64
+
+
+def to_device(array: np.ndarray, device: str) -> Array:
+    if not is_accelerator(device):
+        return array
+    import torch
+
+    return torch.as_tensor(array, device=device)
+
+
+def to_host(array: Array) -> np.ndarray:
+    return array if isinstance(array, np.ndarray) else array.cpu().numpy()
+
+
+def take(matrices: Array, places: Array) -> Array:
+    """From each of [n, rows, columns], the entries at the flat `places`."""
+    flat = matrices.reshape(len(matrices), -1)
+    return flat.take(places, axis=1, mode="wrap") if isinstance(flat, np.ndarray) else flat[:, places]
+
+
+def neighbours_in_order(rows: Array, place: int) -> tuple[Array, Array]:
+    """What each row would have at `place` and after it, if it were sorted. The rows may be reordered."""
+    after = min(place + 1, rows.shape[1] - 1)
+    if isinstance(rows, np.ndarray):
+        rows.partition(place)  # np.percentile partitions at several points, which is ten times as slow
+        return rows[:, place], rows[:, after:].min(axis=1)
+    lowest = rows.topk(after + 1, largest=False).values
+    return lowest[:, place], lowest[:, after]
+
+
+def entries_below(matrix: Array, bound: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their rows, columns and values."""
+    below = matrix < bound
+    rows, columns = below.nonzero() if isinstance(below, np.ndarray) else below.nonzero().T
+    return to_host(rows), to_host(columns), to_host(matrix[rows, columns])

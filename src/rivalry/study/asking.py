@@ -1,0 +1,117 @@
+"""Asking the model the questions, a stored shard at a time, until the paper's two conditions are full."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from rivalry import progress
+from rivalry.digests import digest
+from rivalry.engine.model import Model, Response
+from rivalry.measures import response_entropy
+from rivalry.questions.grading import grade_by_substring, normalise
+from rivalry.questions.table import Question
+from rivalry.stages import Stage
+from rivalry.study.folder import RunFolder
+from rivalry.study.setup import Setup
+
+AMBIGUOUS, UNAMBIGUOUS = "ambiguous", "unambiguous"
+_SHARD = 500
+
+
+@dataclass(frozen=True)
+class _Shard:
+    name: str
+    questions: list[Question]
+    whole_answers: bool
+
+
+def ask_questions(setup: Setup, folder: RunFolder) -> tuple[pd.DataFrame, list[str]]:
+    """A row for each question asked, and the stages that hold their states."""
+    settings = setup.settings
+    most = min(settings.limit or len(setup.questions), len(setup.questions))
+    start, goal = 0, min(settings.limit or settings.pool, most)
+    tables: dict[str, pd.DataFrame] = {}
+    while True:
+        shards = _shards(setup, start, goal)
+        _ask(setup, folder, [shard for shard in shards if not folder.holds(shard.name)])
+        tables |= {shard.name: folder.read(shard.name, arrays=False).tables["answers"] for shard in shards}
+        table = pd.concat(tables.values(), ignore_index=True)
+        table["published_condition"] = _published_conditions(setup, table)
+        scarcest = min((table["published_condition"] == name).sum() for name in (AMBIGUOUS, UNAMBIGUOUS))
+        if scarcest == settings.condition_size or goal == most:
+            return table, list(tables)
+        progress.note(f"One condition has {scarcest} of {settings.condition_size} questions, so more are drawn.")
+        start, goal = goal, min(most, goal + _SHARD)
+
+
+def _shards(setup: Setup, start: int, goal: int) -> list[_Shard]:
+    """They are fixed by the settings, since packing moves bfloat16 results."""
+    settings, shards = setup.settings, []
+    while start < goal:
+        compared = start < settings.whole_answer_sample
+        end = min(goal, start + _SHARD, settings.whole_answer_sample if compared else goal)
+        whole_answers = compared or settings.entropy == "answer"
+        shards.append(_Shard(f"answers-{start:07d}", setup.questions[start:end], whole_answers))
+        start = end
+    return shards
+
+
+def _ask(setup: Setup, folder: RunFolder, shards: list[_Shard]) -> None:
+    if not shards:
+        return
+    workers = setup.workers
+    respond = partial(Model.respond, layers=setup.layers, n=setup.settings.samples, seed=setup.settings.seed)
+    jobs = (
+        partial(respond, questions=[question.fields for question in shard.questions], whole_answers=shard.whole_answers)
+        for shard in shards
+    )
+    with progress.bar("Asking questions", sum(len(shard.questions) for shard in shards)) as advance:
+        answered = zip(shards, workers.map(jobs, advance), strict=True)
+        stages = (_tabulate(setup, shard.questions, responses) for shard, responses in answered)
+        folder.write([shard.name for shard in shards], stages)
+
+
+def _tabulate(setup: Setup, questions: list[Question], responses: list[Response]) -> Stage:
+    settings = setup.settings
+    rows = []
+    for question, response in zip(questions, responses, strict=True):
+        greedy, sampled = response.greedy, response.sampled_answers
+        by_word = response_entropy(response.first_words)
+        by_answer = response_entropy([normalise(answer) for answer in sampled]) if sampled else np.nan
+        rows.append(
+            {
+                "question": question.text,
+                "group": question.group,
+                "gold": list(question.answers),
+                "answer": greedy.text,
+                "correct": setup.grade(question, greedy.text),
+                "entropy": by_answer if settings.entropy == "answer" else by_word,
+                "softmax_confidence": greedy.confidence,
+                "answer_probability": greedy.probability,
+                "first_word_entropy": by_word,
+                "answer_entropy": by_answer,
+                "first_words": response.first_words,
+                "sampled_answers": sampled or [],
+                "continuation": greedy.continuation,
+                "published_correct": grade_by_substring(greedy.continuation, question.canonical or question.answers),
+                "prompt_tokens": response.prompt_tokens,
+                "part": "choosing" if int(digest(settings.seed, "part", question.key), 16) % 2 else "reporting",
+            }
+            | ({"contrast": setup.contrast.side(question)} if setup.contrast else {})
+        )
+    table = pd.DataFrame(rows).astype({"correct": "boolean", "published_correct": "boolean"})
+    return Stage(tables={"answers": table}, arrays={"states": np.stack([response.states for response in responses])})
+
+
+def _published_conditions(setup: Setup, table: pd.DataFrame) -> np.ndarray:
+    settings = setup.settings
+    if setup.contrast:
+        sides = (table["contrast"] == 1, table["contrast"] == 0)
+    else:
+        sides = (table["entropy"] > settings.ambiguous_above, table["entropy"] < settings.unambiguous_below)
+    conditions = np.full(len(table), "", dtype=object)
+    for name, side in zip((AMBIGUOUS, UNAMBIGUOUS), sides, strict=True):
+        conditions[np.flatnonzero(side)[: settings.condition_size]] = name
+    return conditions

@@ -1,0 +1,54 @@
+"""Where model work runs. A job is a function of the model, so it is the same code here and on a cluster."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any, TypeVar
+
+from rivalry.engine.checkpoint import Checkpoint
+from rivalry.errors import RivalryError
+from rivalry.progress import Advance, silent
+from rivalry.settings import ClusterOptions
+
+T = TypeVar("T")
+Job = Callable[..., T]
+"""Called as job(model, advance=...). On a cluster it is pickled, so it should hold only the data that it needs."""
+Build = Callable[[Checkpoint], Any]
+"""Makes what jobs work on: a model, or a detector."""
+
+
+class Workers:
+    """This process alone. It loads the model for the first job."""
+
+    def __init__(self, checkpoint: Checkpoint, build: Build) -> None:
+        self._checkpoint, self._build = checkpoint, build
+
+    @cached_property
+    def _model(self) -> Any:
+        return self._build(self._checkpoint)
+
+    def map(self, jobs: Iterable[Job[T]], advance: Advance = silent) -> Iterator[T]:
+        """Each job's result, in order."""
+        return (job(self._model, advance=advance) for job in jobs)
+
+    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        (result,) = self.map([lambda model, advance: function(model, *arguments)])
+        return result
+
+    def close(self) -> None:
+        vars(self).pop("_model", None)
+
+
+def make_workers(checkpoint: Checkpoint, build: Build, options: ClusterOptions) -> Workers:
+    if options.ray is None:
+        return Workers(checkpoint, build)
+    if not find_spec("ray"):
+        raise RivalryError('--ray needs the ray extra. In the checkout, run: pip install ".[ray]"')
+    from rivalry.cluster.pool import RayWorkers
+
+    return RayWorkers(checkpoint, build, options)
+
+
+def in_shards(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    """Their size never follows from the workers, since in bfloat16 a batch's makeup can move a result."""
+    return [items[start : start + size] for start in range(0, len(items), size)]

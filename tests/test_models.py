@@ -1,0 +1,114 @@
+"""Models as people bring them: chat templates, odd special tokens, their own code, and too large for one GPU."""
+
+import json
+from dataclasses import replace
+
+import pytest
+import tiny
+import torch
+from reference import Reference
+from transformers import AutoModelForCausalLM, AutoTokenizer, Gemma3Config, Gemma3ForConditionalGeneration
+
+from rivalry import Model, RivalryError
+from rivalry.engine import loading
+from rivalry.engine.chat import chat_prompt
+from rivalry.engine.checkpoint import find_checkpoint
+from rivalry.questions.prompts import PAPER_PROMPT
+
+QUESTIONS = ["What is the capital of France?", "Who is {it}?"]
+TEMPLATE = (
+    "{{ bos_token }}{{ '{year ' + strftime_now('%Y') + '}' }}"
+    "{% for turn in messages %}[{{ turn.role }}] {{ turn.content | trim }}{{ eos_token }}{% endfor %}"
+    "{% if add_generation_prompt %}[model]{% if enable_thinking is not false %}<think>{% endif %}{% endif %}"
+)
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize("tokenizer_adds_bos", [True, False])
+def test_a_chat_prompt_has_the_templates_tokens_on_any_day(tmp_path, tokenizer_adds_bos):
+    tiny.save_model(tmp_path, bos=tokenizer_adds_bos)
+    with pytest.raises(RivalryError, match="no chat template"):
+        chat_prompt(find_checkpoint(tmp_path), "{question}")
+    (tmp_path / "chat_template.jinja").write_text(TEMPLATE)
+    (tokens,) = Model(tmp_path, chat_prompt(find_checkpoint(tmp_path), "Say: {question}")).tokenize(QUESTIONS[1:])
+    expected = "<s>{year 2025}[user] Say: Who is {it}?</s>[model]"
+    assert tokens == AutoTokenizer.from_pretrained(tmp_path)(expected, add_special_tokens=False)["input_ids"]
+
+
+def test_any_of_several_end_tokens_ends_an_answer(tmp_path):
+    tiny.save_model(tmp_path)
+    whole = Model(tmp_path, PAPER_PROMPT).respond(QUESTIONS[:1])[0].greedy.continuation
+    reference = Reference(tmp_path, PAPER_PROMPT)
+    third = reference.model.generate(reference.ids(QUESTIONS[0]), max_new_tokens=3)[0, -1].item()
+    edit_json(tmp_path / "generation_config.json", eos_token_id=[1, third])
+    stopped = Model(tmp_path, PAPER_PROMPT).respond(QUESTIONS[:1])[0].greedy.continuation
+    assert stopped == Reference(tmp_path, PAPER_PROMPT).greedy(QUESTIONS[0]) and len(stopped) < len(whole)
+
+
+def test_a_model_with_no_special_tokens_runs(tmp_path):
+    tiny.save_model(tmp_path, bos=False, bos_token_id=None, eos_token_id=None)
+    edit_json(tmp_path / "tokenizer_config.json", bos_token=None, eos_token=None)
+    found = Model(tmp_path, PAPER_PROMPT, add_bos=True).respond(QUESTIONS)
+    assert [each.greedy.continuation for each in found] == list(
+        map(Reference(tmp_path, PAPER_PROMPT).greedy, QUESTIONS)
+    )
+
+
+def test_a_multimodal_gemma_answers_from_its_text_part(tmp_path):
+    text = tiny.FAMILIES["gemma3_text"] | {"vocab_size": len(tiny.tokenizer()), "initializer_range": 0.25}
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": tiny.DEPTH, "num_attention_heads": 1}
+    config = Gemma3Config(text_config=text, vision_config=vision | {"image_size": 32}, mm_tokens_per_image=4)
+    whole = Gemma3ForConditionalGeneration(config).eval()
+    whole.save_pretrained(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    model = Model(tmp_path, PAPER_PROMPT)
+    expected = whole(torch.tensor(model.tokenize(QUESTIONS[:1]))).logits[:, -1].softmax(-1).detach()
+    torch.testing.assert_close(model.next_token_probabilities(QUESTIONS[:1]), expected, atol=5e-5, rtol=1e-3)
+    assert model.scheduler.uses_tree
+
+
+def test_a_models_own_code_runs_only_when_asked(tmp_path, monkeypatch):
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    folder, mark = tiny.save_model(tmp_path / "own"), tmp_path / "ran"
+    expected = Model(folder).answer(QUESTIONS)
+    (folder / "own.py").write_text(
+        f"from transformers import LlamaConfig, LlamaForCausalLM\nopen({str(mark)!r}, 'w').close()\n"
+        "class Config(LlamaConfig):\n    model_type = 'own'\n"
+        "class Model(LlamaForCausalLM):\n    config_class = Config\n"
+    )
+    classes = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    edit_json(folder / "config.json", model_type="own", auto_map=classes)
+    with pytest.raises(RivalryError, match="--trust-remote-code"):
+        Model(folder)
+    assert not mark.exists()
+    assert Model(folder, trust_remote_code=True).answer(QUESTIONS) == expected and mark.exists()
+
+
+def test_a_model_takes_several_gpus_only_if_it_needs_them(llama, monkeypatch):
+    size = AutoModelForCausalLM.from_pretrained(llama, use_kernels=False).num_parameters() * 4
+    checkpoint = replace(find_checkpoint(llama), device="cuda")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+
+    def placement(memory, checkpoint=checkpoint):
+        monkeypatch.setattr(loading, "memory_of", lambda device: memory)
+        return loading.placement(checkpoint)
+
+    assert placement(2 * size) == {"device_map": "cuda"}
+    assert placement(size)["device_map"] == "balanced" and set(placement(size)["max_memory"]) == {0, 1}
+    assert placement(size, replace(checkpoint, device="cuda:1")) == {"device_map": "cuda:1"}
+    with pytest.raises(RivalryError, match="the GPUs have room"):
+        placement(size // 2)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="it needs two GPUs")
+def test_a_model_on_two_gpus_gives_the_same_answers(llama, monkeypatch):
+    vectors = 4 * torch.eye(tiny.WIDTH)[:3]
+    expected = Model(llama).flips(QUESTIONS, 1, vectors)
+    blocks = {f"model.layers.{layer}": layer // 2 for layer in range(tiny.DEPTH)}
+    places = {"model.embed_tokens": 0, "model.rotary_emb": 0, "model.norm": 1, "lm_head": 1} | blocks
+    monkeypatch.setattr(loading, "placement", lambda checkpoint: {"device_map": places})
+    model = Model(llama)
+    assert model.scheduler.uses_tree and (model.flips(QUESTIONS, 1, vectors) == expected).all()
