@@ -25,7 +25,9 @@ def _tokenizer(size):
     trained = Tokenizer(models.BPE())
     trained.pre_tokenizer, trained.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(special_tokens=["<s>", "</s>"], initial_alphabet=alphabet, show_progress=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=4000, special_tokens=["<s>", "</s>"], initial_alphabet=alphabet, show_progress=False
+    )
     trained.train_from_iterator(FACTS.read_text(encoding="utf-8").splitlines(), trainer)
     layout = json.loads(trained.to_str())
     vocabulary = layout["model"]["vocab"]

@@ -107,18 +107,23 @@ def prompt_rivalry(activations: Any, decoder: Any, device: str = "cpu") -> np.nd
             f"activations has {matrix.shape[1]} features, but decoder has {len(directions)} rows: "
             "it must be [features, d_model]."
         )
-    strongest = []
-    for start, end in pairwise(matrix.indptr):
-        order = start + np.argsort(-matrix.data[start:end], kind="stable")[:MOST_ACTIVE]
-        strongest.append(matrix.indices[order[matrix.data[order] > ACTIVE_ABOVE]])
+    rows = (slice(*bounds) for bounds in pairwise(matrix.indptr))
+    strongest = [matrix.indices[row][_strongest(matrix.data[row])] for row in rows]
     counts = np.array([len(features) for features in strongest])
     directions, scores = to_device(unit(directions), device), np.full(len(counts), np.nan)
     for count in np.unique(counts[counts > 1]):
         prompts = np.flatnonzero(counts == count)
         for some in np.split(prompts, range(_PROMPTS_AT_ONCE, len(prompts), _PROMPTS_AT_ONCE)):
-            rows = directions[np.stack([strongest[prompt] for prompt in some])]
-            scores[some] = low_tails(take(rows @ rows.mT, to_device(pair_places(count), device)))
+            own = directions[np.stack([strongest[prompt] for prompt in some])]
+            scores[some] = low_tails(take(own @ own.mT, to_device(pair_places(count), device)))
     return scores
+
+
+def _strongest(values: np.ndarray) -> np.ndarray:
+    """The places of the 50 largest that are active. A tie goes to the earlier one."""
+    least = np.partition(values, -MOST_ACTIVE)[-MOST_ACTIVE] if len(values) > MOST_ACTIVE else 0
+    places = np.flatnonzero((values >= least) & (values > ACTIVE_ABOVE))
+    return places[np.argsort(-values[places], kind="stable")[:MOST_ACTIVE]]
 
 
 def rankable(scores: np.ndarray) -> np.ndarray:
