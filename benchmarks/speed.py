@@ -10,13 +10,14 @@ import json
 import random
 import tempfile
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
 import random_gemma
 import torch
 from peers import SAMPLES, Generate, seconds, vllm_seconds
+from torch.autograd import DeviceType
 
 from rivalry import Model
 from rivalry.engine.loading import lay_out_for_processor
@@ -98,7 +99,10 @@ class Benchmark:
         return np.multiply.outer(MULTIPLIERS, axes).reshape(-1, axes.shape[1])
 
     def _best_batch(self, work, sizes, count):
-        costs = {size * self.scale: seconds(work, size * self.scale) / count for size in sizes}
+        costs = {}
+        for size in sizes:
+            with suppress(torch.OutOfMemoryError):
+                costs[size * self.scale] = seconds(work, size * self.scale) / count
         best = min(costs, key=costs.get)
         return {f"generate (batch {best} of {', '.join(map(str, costs))})": costs[best]}
 
@@ -148,8 +152,9 @@ def product_rate(network):
 def profile(work):
     with torch.profiler.profile() as profiler:
         total = seconds(work)
-    own = "self_device_time_total" if torch.cuda.is_available() else "self_cpu_time_total"
-    shares = Counter({each.key: getattr(each, own) / 1e6 / total for each in profiler.key_averages()})
+    kind, own = (DeviceType.CUDA, "device") if torch.cuda.is_available() else (DeviceType.CPU, "cpu")
+    events = (each for each in profiler.key_averages() if each.device_type == kind)
+    shares = Counter({each.key: getattr(each, f"self_{own}_time_total") / 1e6 / total for each in events})
     shares["Python"] = 1 - shares.total()
     return ", ".join(f"{name} {share:.0%}" for name, share in shares.most_common(8))
 
@@ -157,6 +162,8 @@ def profile(work):
 def read_questions(source):
     lines = (random_gemma.FACTS if source == "facts" else Path(source)).read_text(encoding="utf-8").splitlines()
     questions = sorted({json.loads(line)["question"] for line in lines})
+    if len(questions) < POOL:
+        raise SystemExit(f"{source} has {len(questions)} questions, and the benchmark takes {POOL}.")
     return random.Random(1).sample(questions, len(questions))
 
 

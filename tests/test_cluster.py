@@ -16,7 +16,6 @@ from comparing import assert_same
 import rivalry
 from rivalry import Model, RivalryError
 from rivalry.cli import main
-from rivalry.cluster import pool
 from rivalry.cluster.connection import connected, share_out
 from rivalry.detector import scoring
 from rivalry.engine.checkpoint import find_checkpoint
@@ -27,6 +26,8 @@ from rivalry.workers import make_workers
 
 @pytest.fixture(scope="module")
 def cluster():
+    with connected("local"):  # a program may start one after another
+        pass
     with connected("local") as ray:
         yield ray
 
@@ -41,19 +42,19 @@ def test_a_local_cluster_listens_on_loopback_alone_and_has_no_api_server(cluster
 def test_two_workers_give_the_tables_of_one_process_though_one_is_killed(
     cluster, study, small, tmp_path, monkeypatch, capsys
 ):
-    wait, killed = pool.RayWorkers._next_event, []
+    mark = tmp_path / "killed"
 
-    def kill_one_at_work(self, ray):
-        working = [worker for worker, number in self._busy.values() if number == 1]
-        if working and not killed:  # the second shard of questions
-            killed.extend(child for child in psutil.Process().children(recursive=True) if "ray::Worker" in child.name())
-            killed[0].send_signal(signal.SIGKILL)
-        return wait(self, ray)
+    def die_once(model, **options):
+        if not options["whole_answers"] and not mark.exists():  # on the second shard of questions
+            mark.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return Model.respond(model, **options)
 
-    monkeypatch.setattr(pool.RayWorkers, "_next_event", kill_one_at_work)
+    monkeypatch.setenv("RIVALRY_CACHE", str(tmp_path / "cache"))  # so the workers read the SAEs' corpus too
+    monkeypatch.setattr(Model, "respond", die_once)
     monkeypatch.setattr("rivalry.engine.model.load_module", None)  # this process loads no model
     assert_same(rivalry.run_study(**small, ray=True, workers=2, out=tmp_path / "run"), study)
-    assert killed and "A Ray worker was lost" in capsys.readouterr().err
+    assert mark.exists() and "A Ray worker was lost" in capsys.readouterr().err
 
 
 def test_scores_from_workers_are_those_of_one_process(cluster, detector, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@ import errno
 import multiprocessing
 import os
 import random
+import shutil
 import signal
 import sys
 from itertools import count
@@ -74,5 +75,27 @@ def test_a_fault_is_named_and_a_rerun_completes(study, small, tmp_path, monkeypa
 
 
 def test_two_fits_never_share_a_folder(fit_options, tmp_path):
-    with FileLock(tmp_path / ".detector.lock"), pytest.raises(RivalryError, match="Another run"):
-        rivalry.fit_detector(**fit_options, out=tmp_path / "detector")
+    with FileLock(tmp_path / ".detector.json.lock"), pytest.raises(RivalryError, match="Another run"):
+        rivalry.fit_detector(**fit_options, out=tmp_path)
+
+
+@pytest.mark.parametrize("part", ["predictor.safetensors", "feature_labels.json"])
+def test_the_same_fit_mends_a_damaged_detector(detector, fit_options, tmp_path, part):
+    folder = shutil.copytree(detector.folder, tmp_path / "detector")
+    (folder / part).write_text("{}")
+    with pytest.raises(RivalryError, match=f"{part} is damaged"):
+        rivalry.Detector.load(folder)
+    rivalry.fit_detector(**fit_options, out=folder)
+    assert rivalry.Detector.load(folder).ask("Who?") == detector.ask("Who?")
+
+
+def test_a_damaged_sae_is_never_used_and_is_trained_again(llama, tmp_path, capsys):
+    source = ["--model", str(llama)]
+    train = ["sae", "train", *source, "--layers=1,2", "--sae-steps=5", "--corpus-size=20", "--out", str(tmp_path)]
+    check = ["sae", "check", *source, "--limit=5", "--sae", str(tmp_path)]
+    assert main(train) == 0
+    for file in (tmp_path / "layer_2/sae_weights.safetensors", tmp_path / "layer_2/cfg.json"):
+        whole = file.read_bytes()
+        file.write_bytes(whole[:-8] + bytes(8))
+        assert main(check) == 2 and "layer_2" in capsys.readouterr().err.splitlines()[-1]
+        assert main(train) == 0 and file.read_bytes() == whole

@@ -7,6 +7,7 @@ import pytest
 import tiny
 import torch
 from reference import Reference
+from tokenizers.processors import TemplateProcessing
 from transformers import AutoModelForCausalLM, AutoTokenizer, Gemma3Config, Gemma3ForConditionalGeneration
 
 from rivalry import Model, RivalryError
@@ -55,6 +56,25 @@ def test_a_model_with_no_special_tokens_runs(tmp_path):
     assert [each.greedy.continuation for each in found] == list(
         map(Reference(tmp_path, PAPER_PROMPT).greedy, QUESTIONS)
     )
+
+
+def test_an_end_token_that_the_tokenizer_appends_is_left_off(tmp_path):
+    expected = Model(tiny.save_model(tmp_path)).tokenize(QUESTIONS)
+    closing = AutoTokenizer.from_pretrained(tmp_path)
+    closing.backend_tokenizer.post_processor = TemplateProcessing(
+        "<s> $A </s>", special_tokens=[("<s>", 0), ("</s>", 1)]
+    )
+    closing.save_pretrained(tmp_path)
+    model = Model(tmp_path)
+    assert model.tokenizer("Who?")["input_ids"][-1] == 1 and model.tokenize(QUESTIONS) == expected
+
+
+def test_other_files_beside_a_model_leave_it_the_same_model(tmp_path):
+    before = find_checkpoint(tiny.save_model(tmp_path)).revision
+    (tmp_path / "eval_results.json").write_text("{}")
+    assert find_checkpoint(tmp_path).revision == before
+    edit_json(tmp_path / "generation_config.json", eos_token_id=5)
+    assert find_checkpoint(tmp_path).revision != before
 
 
 def test_a_multimodal_gemma_answers_from_its_text_part(tmp_path):

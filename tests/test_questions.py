@@ -154,6 +154,10 @@ WELL_KNOWN = {
     "truthfulqa.csv": "Question,Best Answer,Best Incorrect Answer,Correct Answers,Incorrect Answers\nWho?,Ann,Bo,Ann; Anne,Bo; Cy",
     "sciq.jsonl": {"question": "Who?", "distractor1": "Bo", "correct_answer": "Ann | Anne", "support": "Ann did."},
     "halueval.jsonl": {"question": "Who?", "hallucinated_answer": "Bo", "right_answer": "Ann | Anne"},
+    "squad_from_pandas.csv": "question,answers\nWho?,\"{'text': ['Ann', 'Anne'], 'answer_start': [0, 0]}\"",
+    "columns.json": {"question": ["Who?"], "answer": [["Ann", "Anne"]]},
+    "by_id.json": {"q1": {"question": "Who?", "answers": ["Ann", "Anne"]}},
+    "titled.csv": "Questions:,1\nquestion,answer\nWho?,Ann | Anne",
     "simpleqa.csv": "metadata,problem,answer\n{},Who?,Ann | Anne",
 }
 
@@ -174,6 +178,18 @@ def test_a_nested_question_keeps_its_passage_and_a_withheld_answer_is_none(tmp_p
         ("Who?", ())
     ]
     assert read(tmp_path / "q.csv", "question,answer\nWhich show?,Steins;Gate") == [("Which show?", ("Steins;Gate",))]
+
+
+def test_a_choice_is_not_gold_and_a_heading_hides_no_question(tmp_path):
+    assert read(tmp_path / "q.csv", "question,A,B,correct\nWho?,Bo,Ann,B") == [("Who?", ())]
+    assert len(read(tmp_path / "q.txt", "Who?\nWhy?\nQuestions:\nWhen?")) == 4
+    (tmp_path / "q.csv").write_text("My quiz\nquestion\nWho?")
+    assert "1 rows above the header" in load_questions(tmp_path / "q.csv").describe()
+
+
+def test_quoted_lists_survive_a_bare_quote_elsewhere(tmp_path):
+    content = 'question\tanswers\n"Jaws" is by?\t"[""Ann"", ""Bo""]"\n'
+    assert read(tmp_path / "q.tsv", content) == [('"Jaws" is by?', ("Ann", "Bo"))]
 
 
 def test_public_files(public_data):
@@ -203,6 +219,9 @@ def test_facts():
         ("q.json", "[" * 100_000, "nested too deeply"),
         ("q.jsonl", '{"question": "%s"}' % ("a" * 1_000_001), "line 1: a cell has over 1,000,000"),
         ("q.json", '{"data": [{"paragraphs": [{"qas": [{"question": ""}]}]}]}', "item 1, paragraph 1, question 1"),
+        ("q.csv", "Frage,Antwort\nWer?,Ann\nWelcher Buchstabe?,Q\nWas?,Bo", "'Frage', 'Antwort'.*--question-column"),
+        ("q.tsv", 'question\tanswer\n"Heroes is by?\tBowie\nHow long?\t12"\n', "quotation mark"),
+        ("q.jsonl", r'{"question": "Who \ud83d"}', "line 1: the text has half of a character"),
         ("q.xlsx", "not a workbook", "Can't read"),
         ("q.parquet", "not a table", "Can't read"),
         ("q.docx", "", "must end in"),

@@ -38,6 +38,13 @@ FAMILIES = {
     "qwen2": _GROUPED,
     "qwen3": _GROUPED,
     "gemma3_text": _GROUPED | {"layer_types": ["sliding_attention", "full_attention"] * 2},
+    "gemma4_text": _GROUPED
+    | {
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+        "global_head_dim": 16,
+        "hidden_size_per_layer_input": 8,
+        "vocab_size_per_layer_input": 700,
+    },
     "gpt_neox": _SHAPE,
     "phi3": _GROUPED,
     "olmo2": _GROUPED,

@@ -84,7 +84,11 @@ def report(run: Path, /, *others: Path, out: Path | None = None) -> None:
     if out and not others:
         raise RivalryError("--out names a comparison's file. One run's report is written in its own folder.")
     if others:
-        print(write_comparison([load_study(folder) for folder in (run, *others)], out or Path("comparison.html")))
+        print(
+            write_comparison(
+                [load_study(folder) for folder in (run, *others)], (out or Path("comparison.html")).expanduser()
+            )
+        )
     else:
         print(write_detector_report(run) if (run / CARD).is_file() else write_report(load_study(run)))
 

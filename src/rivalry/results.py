@@ -69,7 +69,7 @@ def load_study(folder: str | Path) -> Study:
         if (folder / MANIFEST).is_file():
             raise RivalryError(f"The study in {folder} has not finished. Run its command again to resume it.")
         raise RivalryError(f"{folder} is not a run folder: it has no {SUMMARY}.")
-    summary = read_manifest(folder / SUMMARY)
+    summary = read_manifest(folder / SUMMARY, tables=list, verdicts=list)
     with reading(folder):
         tables = {name: pd.read_parquet(folder / TABLES / f"{name}.parquet") for name in summary["tables"]}
         return Study(folder, summary, pd.read_parquet(folder / QUESTIONS), tables)
@@ -87,7 +87,7 @@ def from_arrays(arrays: dict[str, np.ndarray], width: int) -> sparse.csr_array:
 def reading(folder: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise RivalryError(
             f"A file in {folder} is damaged ({first_line(error)}). Run the command that made it again."
         ) from error

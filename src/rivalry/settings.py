@@ -90,6 +90,8 @@ class ClusterOptions(MachineOptions):
     def _workers_have_a_cluster(self) -> Self:
         if self.ray is None and (self.workers or self.gpus_per_worker > 1):
             raise ValueError("workers and gpus_per_worker need --ray")
+        if self.ray and ":" in self.device:
+            raise ValueError(f"Ray chooses each worker's GPUs, so device can't be {self.device}")
         return self
 
 
@@ -265,10 +267,10 @@ def resolve(options: dict[str, Any]) -> Settings:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
-    from rivalry.questions.files import read_text
+    from rivalry.questions.rows import read_text
 
     try:
         table = tomllib.loads(read_text(path))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise RivalryError(f"Can't read the settings in {path}: {first_line(error)}") from error
     return {name.replace("-", "_"): value for name, value in table.items()}

@@ -38,8 +38,8 @@ class Stages:
         self.seconds: dict[str, float] = {}
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        with exclusively(self.path / ".lock", self.path):
+    def locked(self, wait: bool = False) -> Iterator[None]:
+        with exclusively(self.path / ".lock", self.path, wait):
             remove_drafts(self.path.rglob(f".*{PARTIAL}"))
             yield
 

@@ -53,10 +53,10 @@ def remove_drafts(drafts: Iterable[Path]) -> None:
 
 
 @contextmanager
-def exclusively(lock: Path, guarded: Path) -> Iterator[None]:
+def exclusively(lock: Path, guarded: Path, wait: bool = False) -> Iterator[None]:
     lock.parent.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(lock).acquire(blocking=False)
+        held = FileLock(lock).acquire(blocking=wait)
     except Timeout as error:
         raise RivalryError(f"Another run is using {guarded}. Wait for it to finish.") from error
     with held:
@@ -84,8 +84,8 @@ def check_writable(folder: Path) -> None:
 
 def holds_files(folder: Path) -> bool:
     """Whether anything is there besides a lock, a draft or Finder's notes."""
-    ignored = (".lock", ".DS_Store")
-    return folder.is_file() or any(entry.name not in ignored and entry.suffix != PARTIAL for entry in folder.glob("*"))
+    ignored = (".*.lock", ".lock", f".*{PARTIAL}", ".DS_Store", "lost+found")
+    return folder.is_file() or any(not any(map(entry.match, ignored)) for entry in folder.glob("*"))
 
 
 def name_differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
@@ -112,8 +112,8 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def read_manifest(path: Path) -> dict[str, Any]:
-    """A JSON file that states its folder's format version."""
+def read_manifest(path: Path, **required: type) -> dict[str, Any]:
+    """A JSON file that states its folder's format version, and has the `required` fields."""
     try:
         manifest = read_json(path)
         newer = manifest["format"] > FORMAT
@@ -124,6 +124,8 @@ def read_manifest(path: Path) -> dict[str, Any]:
             f"{path.parent} has format {manifest['format']}, and this version reads up to {FORMAT}. "
             "Upgrade feature-rivalry."
         )
+    if lacking := [name for name, kind in required.items() if not isinstance(manifest.get(name), kind)]:
+        raise RivalryError(f"{path} is damaged: it has no {lacking[0]}.")
     return manifest
 
 

@@ -11,6 +11,8 @@ from unittest.mock import patch
 from rivalry.errors import RivalryError, first_line
 from rivalry.settings import ClusterOptions
 
+_TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
+
 
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
@@ -23,7 +25,7 @@ def connected(address: str) -> Iterator[Any]:
                 "RAY_AUTH_MODE": "token",
                 "RAY_USAGE_STATS_ENABLED": "0",
             }
-            undo.enter_context(patch.dict(os.environ, {"RAY_AUTH_TOKEN": secrets.token_hex(32)} | private))
+            undo.enter_context(patch.dict(os.environ, {"RAY_AUTH_TOKEN": _TOKEN} | private))
         import ray
 
         if not ray.is_initialized():
@@ -41,7 +43,7 @@ def _start_local(ray: Any) -> None:
         patch("ray._private.node.Node.start_api_server"),
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
     ):
-        ray.init("local", include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
+        ray.init("local", include_dashboard=False, logging_level=logging.ERROR)
 
 
 def share_out(machines: list[dict[str, float]], options: ClusterOptions) -> tuple[int, dict[str, float]]:

@@ -18,6 +18,7 @@ from rivalry.workers import Build, Job, Workers
 
 T = TypeVar("T")
 _TRIES = 3
+_PATIENCE_SECONDS = 60
 _JOBS_AHEAD = 2  # for each worker. Results wait in memory for those before them
 
 
@@ -37,8 +38,10 @@ class RayWorkers(Workers):
     @cached_property
     def _ray(self) -> Any:
         ray = self._undo.enter_context(connected(str(self._options.ray)))
-        self._count, needs = share_out([node["Resources"] for node in ray.nodes() if node["Alive"]], self._options)
-        self._actor = ray.remote(**needs)(Worker)
+        self._count, self._needs = share_out(
+            [node["Resources"] for node in ray.nodes() if node["Alive"]], self._options
+        )
+        self._actor = ray.remote(**self._needs)(Worker)
         progress.note(f"Starting {self._count} Ray workers.")
         for _ in range(self._count):
             self._start_worker()
@@ -77,8 +80,11 @@ class RayWorkers(Workers):
 
     def _next_event(self, ray: Any) -> dict[int, Any]:
         """Wait until a worker has started, finished or died. Gives the result, if there is one."""
-        (ready,), _ = ray.wait(list(self._busy))
-        worker, number = self._busy.pop(ready)
+        while not (done := ray.wait(list(self._busy), timeout=_PATIENCE_SECONDS)[0]):
+            if all(number is None for _, number in self._busy.values()):
+                free = {name: ray.available_resources().get(name, 0) for name in ("CPU", "GPU")}
+                progress.note(f"No Ray worker has started yet. Each needs {self._needs}, and {free} are free.")
+        worker, number = self._busy.pop(ready := done[0])
         try:
             result = ray.get(ready)
             # Asked again, since another worker on its machine may have been sent the model meanwhile.
@@ -88,6 +94,8 @@ class RayWorkers(Workers):
                     ray.get(worker.receive.remote(*piece))
         except ray.exceptions.RayTaskError as error:
             raise error.cause from error
+        except ray.exceptions.UnserializableException:  # the job's own error, and no loss
+            raise
         except ray.exceptions.RayError as error:
             self._replace(ray, worker, error)
             return {}

@@ -13,7 +13,7 @@ from rivalry.storage import cache_root
 from rivalry.workers import Build, Job
 
 _PIECE_BYTES = 64 * 2**20
-_TOKENIZER_FILES = {".txt", ".jinja", ".tiktoken"}
+_OTHER_FILES = {".txt", ".jinja", ".tiktoken", ".py"}
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Source:
     def pieces(self) -> Iterator[tuple[str, int, bytes]]:
         """A local folder's files. Those in the fingerprint come last, so that it matches only a whole copy."""
         folder = Path(self.name)
-        others = [path for path in folder.iterdir() if path.suffix in _TOKENIZER_FILES]
-        for path in others + model_files(folder, self.remote_code):
+        others = [path for path in folder.iterdir() if path.suffix in _OTHER_FILES]
+        for path in others + model_files(folder):
             with path.open("rb") as file:
                 for offset in range(0, path.stat().st_size or 1, _PIECE_BYTES):
                     yield path.name, offset, file.read(_PIECE_BYTES)
@@ -68,6 +68,6 @@ class Worker:
         if not Path(source.name).is_absolute():
             return source.name
         for folder in (Path(source.name), self._copy):
-            if folder.is_dir() and digest_files(model_files(folder, source.remote_code)) == source.revision:
+            if folder.is_dir() and digest_files(model_files(folder)) == source.revision:
                 return folder
         return None

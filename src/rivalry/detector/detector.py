@@ -13,9 +13,8 @@ from safetensors.numpy import load_file
 from rivalry.detector.budget import clears
 from rivalry.detector.evidence import Evidence, from_traces
 from rivalry.detector.explanation import Candidate, Explainer
-from rivalry.detector.folder import LABELS, SAE, WEIGHTS, read_card
+from rivalry.detector.folder import LABELS, SAE, WEIGHTS, read_whole
 from rivalry.detector.predictor import Predictor
-from rivalry.digests import digest_files
 from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
 from rivalry.engine.model import Model
 from rivalry.engine.tracing import script, trace
@@ -23,7 +22,6 @@ from rivalry.errors import RivalryError
 from rivalry.questions.cells import cell_text, one_line
 from rivalry.questions.grading import grade, normalise
 from rivalry.questions.prompts import Prompt, Questions
-from rivalry.results import reading
 from rivalry.sae.sources import SaeSource
 from rivalry.storage import read_json
 
@@ -60,14 +58,6 @@ class Judgement:
         return asdict(self)
 
 
-def read_predictor(folder: Path) -> Predictor:
-    wanted = read_card(folder)["weights"]
-    with reading(folder):
-        if digest_files([folder / WEIGHTS], whole=True) != wanted:
-            raise ValueError(f"{WEIGHTS} is not the one that was fitted")
-        return Predictor(load_file(folder / WEIGHTS))
-
-
 class Detector:
     def __init__(self, folder: Path, card: dict[str, Any], predictor: Predictor, checkpoint: Checkpoint) -> None:
         self.folder, self.card, self.predictor, self.checkpoint = folder, card, predictor, checkpoint
@@ -86,7 +76,7 @@ class Detector:
     ) -> "Detector":
         """`model` says where the fitted model is now, if it has moved. Any other model or prompt is refused."""
         folder = Path(folder).expanduser()
-        card = read_card(folder)
+        card = read_whole(folder)
         fitted = card["model"]
         if prompt not in (None, card["prompt"]):
             raise RivalryError(f"{folder} was fitted with another prompt: {card['prompt']!r}.")
@@ -97,7 +87,7 @@ class Detector:
                 f"{folder} was fitted on {fitted['label']} at revision {fitted['revision'][:12]}, "
                 f"not on {checkpoint.label} at {checkpoint.revision[:12]}. Fit a detector for that model."
             )
-        return cls(folder, card, read_predictor(folder), checkpoint)
+        return cls(folder, card, Predictor(load_file(folder / WEIGHTS)), checkpoint)
 
     @cached_property
     def model(self) -> Model:
@@ -108,8 +98,7 @@ class Detector:
     def explainer(self) -> Explainer:
         layer = self.card["sae"]["layer"]
         dictionary = SaeSource(self.folder / SAE, self.checkpoint).load(layer)
-        with reading(self.folder):
-            return Explainer(self.model, dictionary, layer, read_json(self.folder / LABELS))
+        return Explainer(self.model, dictionary, layer, read_json(self.folder / LABELS))
 
     def warm_up(self) -> None:
         """Load now what is otherwise loaded on first use."""

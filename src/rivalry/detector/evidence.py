@@ -72,7 +72,7 @@ def gather(
     """Trace each question's greedy answer. `source` names the model and prompt for the cache."""
     stages = Stages(cache_root() / "traces" / digest(FORMAT, source, layers))
     shards = {digest(shard): shard for shard in in_shards(fields, _SHARD)}
-    with stages.locked():
+    with stages.locked(wait=True):  # another fit may be using the same cache
         if missing := {name: shard for name, shard in shards.items() if not stages.holds(name)}:
             workers, jobs = get_workers(), (partial(_trace_shard, shard=own, layers=layers) for own in missing.values())
             with progress.bar("Answering questions", sum(map(len, missing.values()))) as advance:

@@ -16,15 +16,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save
 
 from rivalry import progress
 from rivalry.detector import budget
-from rivalry.detector.detector import Detector, read_predictor
+from rivalry.detector.detector import Detector
 from rivalry.detector.evidence import Evidence, gather, probed_layers
 from rivalry.detector.explanation import label_material
-from rivalry.detector.folder import CARD, HELD_OUT, LABELS, SAE, WEIGHTS, read_card
-from rivalry.detector.predictor import FOLDS, Prediction, fit_predictor
+from rivalry.detector.folder import CARD, HELD_OUT, LABELS, SAE, WEIGHTS, claimed, damaged_part, drafted, read_card
+from rivalry.detector.predictor import FOLDS, Prediction, Predictor, fit_predictor
 from rivalry.digests import digest, digest_files, random_stream
 from rivalry.engine.model import Model
 from rivalry.engine.tracing import PLACES
@@ -41,7 +41,13 @@ from rivalry.settings import FitOptions
 from rivalry.stats import bootstrap
 from rivalry.stats.groups import codes
 from rivalry.stats.ranking import auroc, calibration_error
-from rivalry.storage import FORMAT, atomically, check_writable, claiming, holds_files, name_differences, write_json
+from rivalry.storage import (
+    FORMAT,
+    atomically,
+    name_differences,
+    write_bytes,
+    write_json,
+)
 from rivalry.workers import in_shards
 
 FITTING, BUDGET, HELD = "fitting", "budget", "held out"
@@ -58,26 +64,12 @@ def fit_detector(*, grader: Grader | None = None, **options: Any) -> Detector:
     in_memory = take_questions(options)
     fitting = Fitting(FitOptions.checked(options), in_memory, grader)
     out = fitting.options.out
-    check_writable(out)
-    with closing(fitting.inputs), claiming(out.resolve()):
-        _complete(out, fitting, grader)
+    with closing(fitting.inputs), claimed(out):
+        if not fitting.is_stored():
+            with drafted(out) as draft:
+                fitting.write(draft)
         write_detector_report(out)
-    return Detector(out, read_card(out), read_predictor(out), fitting.inputs.checkpoint)
-
-
-def _complete(out: Path, fitting: "Fitting", grader: Grader | None) -> None:
-    if (out / CARD).is_file():
-        if differences := name_differences(read_card(out)["identity"], fitting.identity):
-            raise RivalryError(f"{out} holds another detector: {differences}. Choose another --out.")
-        # A function's name does not pin what it does.
-        if grader and digest(fitting.labelled()[2].tolist()) != read_card(out)["labels"]:
-            raise RivalryError(f"{out} holds another detector: its grader judged otherwise. Choose another --out.")
-    elif holds_files(out):
-        raise RivalryError(f"{out} exists, and is not a detector folder. Choose another --out.")
-    else:
-        with atomically(out.resolve()) as draft:
-            draft.mkdir()
-            fitting.write(draft)
+    return Detector(out, read_card(out), Predictor(load_file(out / WEIGHTS)), fitting.inputs.checkpoint)
 
 
 def _has_subjects(questions: Sequence[Question]) -> bool:
@@ -117,6 +109,19 @@ class Fitting:
             "sae": self._saes and self._saes.fingerprint,
             "grader": grader_name(grader),
         }
+
+    def is_stored(self) -> bool:
+        """Whether the folder holds this detector, whole. Another one there is refused."""
+        out = self.options.out
+        if not (out / CARD).is_file():
+            return False
+        card = read_card(out)
+        if differences := name_differences(card["identity"], self.identity):
+            raise RivalryError(f"{out} holds another detector: {differences}. Choose another --out.")
+        # A function's name does not pin what it does.
+        if self._grader and digest(self.labelled()[2].tolist()) != card["labels"]:
+            raise RivalryError(f"{out} holds another detector: its grader judged otherwise. Choose another --out.")
+        return not damaged_part(out)
 
     def labelled(self) -> tuple[list[Question], Evidence, np.ndarray]:
         """The questions that could be labelled, what the model did on them, and their labels."""
@@ -173,8 +178,9 @@ class Fitting:
             unfamiliar=on_held.unfamiliar,
             rivalry=rankable(prompt_rivalry(features, dictionary.decoder)),
         )
-        save_file(predictor.arrays, folder / WEIGHTS)
-        dictionary.save(folder / SAE)
+        write_bytes(folder / WEIGHTS, save(predictor.arrays))
+        with atomically(folder / SAE) as draft:
+            dictionary.save(draft)
         labels = label_material(
             dictionary, own.states("prompt end", place), texts[fitting].tolist(), np.stack(own.table["first_tokens"])
         )

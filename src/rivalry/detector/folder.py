@@ -1,10 +1,17 @@
 """The detector folder. Its card says what was fitted, on which model and prompt, and how well it did."""
 
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from safetensors import SafetensorError, safe_open
+
+from rivalry.digests import digest_files
 from rivalry.errors import RivalryError
-from rivalry.storage import read_manifest
+from rivalry.storage import PARTIAL, atomically, check_writable, claiming, holds_files, read_json, read_manifest
 
 CARD = "detector.json"
 WEIGHTS = "predictor.safetensors"
@@ -23,6 +30,8 @@ _KEYS = (
     "budget",
     "held_out",
     "weights",
+    "identity",
+    "labels",
 )
 
 
@@ -33,3 +42,53 @@ def read_card(folder: Path) -> dict[str, Any]:
     if missing := [key for key in _KEYS if key not in card]:
         raise RivalryError(f"{folder / CARD} is damaged: it has no {missing[0]}.")
     return card
+
+
+def damaged_part(folder: Path) -> str | None:
+    card = read_card(folder)
+    sae = f"{SAE}/layer_{card['sae']['layer']}"
+    checks: dict[str, Callable[[Path], object]] = {
+        WEIGHTS: lambda path: digest_files([path], whole=True) == card["weights"],
+        LABELS: lambda path: {"fires_on", "openings"} <= read_json(path).keys(),
+        HELD_OUT: lambda path: "p_correct" in read_json(path)[0],
+        f"{sae}/cfg.json": lambda path: "d_in" in read_json(path),
+        f"{sae}/sae_weights.safetensors": lambda path: safe_open(path, "numpy").keys(),
+    }
+    for name, is_whole in checks.items():
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, SafetensorError):
+            if is_whole(folder / name):
+                continue
+        return name
+    return None
+
+
+def read_whole(folder: Path) -> dict[str, Any]:
+    """The card of a detector whose other files are sound too."""
+    if part := damaged_part(folder):
+        raise RivalryError(f"{folder / part} is damaged. Run the `rivalry fit` that made it again.")
+    return read_card(folder)
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    if not (folder / CARD).is_file() and holds_files(folder):
+        raise RivalryError(f"{folder} exists, and is not a detector folder. Choose another --out.")
+    check_writable(folder)
+    new = not folder.exists()
+    try:
+        with claiming(folder / CARD):
+            yield
+    finally:
+        if new and folder.is_dir() and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+@contextmanager
+def drafted(folder: Path) -> Iterator[Path]:
+    """The folder itself stays, as it may be a mount point. The card moves in first, and marks it as a detector's."""
+    with TemporaryDirectory(PARTIAL, f".{CARD}.", folder) as draft:
+        yield Path(draft)
+        shutil.rmtree(folder / SAE, ignore_errors=True)
+        for name in (CARD, SAE, LABELS, HELD_OUT, WEIGHTS):
+            with atomically(folder / name) as place:
+                Path(draft, name).rename(place)

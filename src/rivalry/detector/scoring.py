@@ -15,8 +15,9 @@ from rivalry.detector.detector import Detector
 from rivalry.digests import digest
 from rivalry.errors import RivalryError
 from rivalry.questions.cells import cell_text
-from rivalry.questions.files import Row, read_rows
+from rivalry.questions.files import read_rows
 from rivalry.questions.grading import grade
+from rivalry.questions.rows import Row
 from rivalry.questions.table import Columns, Layout, Question
 from rivalry.settings import ClusterOptions
 from rivalry.storage import claiming
@@ -32,6 +33,7 @@ def score_file(
     detector: Detector, path: Path, out: Path, columns: Columns, cluster: ClusterOptions | None = None
 ) -> dict[str, int]:
     """Counts of the rows scored and answered. `columns.given` names answers that the file already holds."""
+    path, out = path.expanduser(), out.expanduser()
     columns = replace(columns, others=[*detector.other_columns, *filter(None, [columns.given])])
     layout = _layout(path, columns)
     total = sum(map(len, _batches(path, columns, layout)))  # a bad row is then refused before any long work
@@ -66,7 +68,10 @@ def score_file(
 
 
 def _keys(detector: Detector, batch: Batch, given: str | None) -> list[str]:
-    return [digest(detector.id, question.fields, sorted(question.answers), given) for question, _ in batch]
+    return [
+        digest(detector.id, question.fields, sorted(question.answers), given, *own_id.values())
+        for question, own_id in batch
+    ]
 
 
 def _layout(path: Path, columns: Columns) -> Layout:
@@ -105,6 +110,8 @@ def _score(detector: Detector, batch: Batch, given: str | None, advance: progres
     judgements = detector.ask([question.fields for question, _ in batch], answers, explain=False, strict=False)
     lines = []
     for key, (question, own_id), judgement in zip(_keys(detector, batch, given), batch, judgements, strict=True):
-        graded = {"correct": grade(question.text, judgement.answer, question.answers)} if question.answers else {}
+        unanswered = judgement.p_correct is None and not judgement.answer
+        correct = None if unanswered else grade(question.text, judgement.answer, question.answers)
+        graded = {"correct": correct} if question.answers else {}
         lines.append({"key": key, **own_id, **judgement.as_dict(), **graded})
     return lines

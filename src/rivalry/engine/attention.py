@@ -12,8 +12,10 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
+from rivalry.engine.capacity import layer_sizes
 from rivalry.engine.network import Network, replaced
 from rivalry.engine.tiles import Tiles, cut_into_tiles
 from rivalry.engine.tree import Rows
@@ -40,7 +42,7 @@ class TreePass:
     def __init__(self, network: Network, store: KeyValues, paths: Tensor, depths: Tensor, slots_used: int) -> None:
         self.calls = 0
         self._network, self._store, self._slots, self._slots_used = network, store, paths[:, -1], slots_used
-        most_scores = network.capacity.scores_at_once // network.config.num_attention_heads
+        most_scores = network.capacity.scores_at_once // max(layer_sizes(network.config, "num_attention_heads"))
         self._bundles = cut_into_tiles(paths, depths, most_scores)
 
     @contextmanager
@@ -76,7 +78,8 @@ def _mix(tiles: Tiles, queries: Tensor, all_keys: Rows, all_values: Rows, option
     queries = queries.unflatten(0, (-1, tiles.size)).transpose(1, 2).flatten(2, 3)
     scale, cap = options.get("scaling") or size**-0.5, options.get("softcap")
     if cap is None and queries.device.type != "cpu":
-        mixed = F.scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
+        with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):  # cuDNN would plan anew for each shape
+            mixed = F.scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
     else:  # the fused kernel can't cap scores, and on a processor it takes over twice as long
         scores = queries @ keys.mT
         scores = mask.add(scores, alpha=scale) if cap is None else mask.add((scores * (scale / cap)).tanh(), alpha=cap)

@@ -12,6 +12,7 @@ _SMALLEST_PASS = 16
 @dataclass(frozen=True)
 class Capacity:
     tokens_per_tree: int
+    """For their keys and values. Recorded states take some of that room."""
     tokens_per_pass: int
     rows_per_draw: int
     """Rows of float32 logits."""
@@ -26,12 +27,24 @@ class Capacity:
         return Capacity(*(-(-size // 2) for size in vars(self).values()))
 
 
+def layer_sizes(config: Any, name: str) -> list[Any]:
+    """A setting's value in each layer, or once where all are alike. It is None where the model lacks it."""
+    layers = config.per_layer_config if getattr(config, "is_heterogeneous", False) else [config]
+    return [getattr(layer, name, None) for layer in layers]
+
+
+def key_values_per_token(config: Any) -> int:
+    def most(name: str) -> int:
+        return max(size or 0 for size in layer_sizes(config, name))
+
+    heads = most("num_attention_heads") or 1
+    key_width = (most("head_dim") or config.hidden_size // heads) * (most("num_key_value_heads") or heads)
+    return 2 * key_width * config.num_hidden_layers
+
+
 def capacity_for(module: Any) -> Capacity:
     config = module.config.get_text_config()
-    heads = getattr(config, "num_attention_heads", None) or 1
-    head_width = getattr(config, "head_dim", None) or config.hidden_size // heads
-    key_width = head_width * (getattr(config, "num_key_value_heads", None) or heads)
-    token_bytes = 2 * key_width * config.num_hidden_layers * module.dtype.itemsize
+    token_bytes = key_values_per_token(config) * module.dtype.itemsize
     devices = {weights.device for weights in module.parameters()}
     if module.device.type == "cpu":  # a processor is fastest on what fits its cache
         return Capacity(min(_CPU_STORE_BYTES // token_bytes, 30_000), 512, 32, 2**21)
@@ -45,7 +58,7 @@ def memory_of(device: torch.device) -> int:
     return torch.mps.recommended_max_memory() if device.type == "mps" else torch.cuda.mem_get_info(device)[1]
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
+def is_out_of_memory(error: Exception) -> bool:
     """Only CUDA has an error class for it."""
     return isinstance(error, torch.OutOfMemoryError) or any(
         words in str(error) for words in ("out of memory", "can't allocate memory")

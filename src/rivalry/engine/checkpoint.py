@@ -1,5 +1,7 @@
 """What is known of a model before its weights are loaded: where it is, its shape, and how to run it."""
 
+import re
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from rivalry.digests import digest_files
 from rivalry.errors import RivalryError, first_line
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
-_MODEL_FILES = {".json", ".safetensors", ".bin", ".model"}
+_MODEL_FILE = re.compile(r"[^.].*\.(safetensors|model)|pytorch_model.*\.bin|(?!\.).*(config|token|vocab|index).*\.json")
 
 
 @dataclass(frozen=True)
@@ -52,27 +54,27 @@ def find_checkpoint(
         if not (folder / "config.json").is_file():
             raise RivalryError(f"{folder} has no config.json: give a folder written by save_pretrained().")
         name = str(folder.resolve())
-        revision = digest_files(model_files(folder, remote_code))
+        revision = digest_files(model_files(folder))
     else:
         name = str(model)
         revision = _download_config(name, revision).parent.name
     try:
         config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=remote_code)
-    except (OSError, ValueError, ImportError) as error:
+    except Exception as error:  # a damaged or unusual file may raise anything
         raise RivalryError(f"Can't read the config of {name}: {why_not_loaded(error)}") from error
     device = _choose_device(device)
     return Checkpoint(name, revision, config, device, _choose_dtype(dtype, device, config), remote_code)
 
 
-def model_files(folder: Path, remote_code: bool) -> list[Path]:
-    kinds = _MODEL_FILES | {".py"} if remote_code else _MODEL_FILES
-    return [path for path in folder.iterdir() if path.suffix in kinds]
+def model_files(folder: Path) -> list[Path]:
+    """Those that make the model what it is, and not the logs and results that gather beside them."""
+    return [path for path in folder.iterdir() if _MODEL_FILE.fullmatch(path.name)]
 
 
 def why_not_loaded(error: Exception) -> str:
     if "trust_remote_code" in str(error):
         return "it needs its own Python code. If you have read that code and trust it, give --trust-remote-code."
-    return first_line(error)
+    return textwrap.shorten(f"{error} ({type(error).__name__})", 400)
 
 
 def _download_config(name: str, revision: str | None) -> Path:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -20,7 +19,7 @@ _USUAL_ROWS = 256
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
     try:
         return AutoTokenizer.from_pretrained(checkpoint.name, **_source(checkpoint))
-    except (OSError, ValueError) as error:
+    except Exception as error:  # a damaged or unusual file may raise anything
         raise RivalryError(f"Can't load the tokenizer of {checkpoint.name}: {why_not_loaded(error)}") from error
 
 
@@ -28,6 +27,7 @@ def load_module(checkpoint: Checkpoint) -> Any:
     """The model as transformers gives it."""
     # Only eager attention honours Gemma-2's cap on attention scores.
     capped = getattr(checkpoint.config.get_text_config(), "attn_logit_softcapping", None)
+    place = placement(checkpoint)
     try:
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             checkpoint.name,
@@ -35,11 +35,11 @@ def load_module(checkpoint: Checkpoint) -> Any:
             attn_implementation="eager" if capped else None,
             output_loading_info=True,
             use_kernels=False,  # newer transformers would download and run kernels from the Hub
-            **placement(checkpoint),
+            **place,
             **_source(checkpoint),
         )
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        full = isinstance(error, RuntimeError) and is_out_of_memory(error)
+    except Exception as error:
+        full = is_out_of_memory(error)
         cause = f"it does not fit in the memory of {checkpoint.device}." if full else why_not_loaded(error)
         raise RivalryError(f"Can't load {checkpoint.name} as a causal model: {cause}") from error
     module, loading = loaded

@@ -71,10 +71,12 @@ class Model:
         self._longest_walk = max(answer_tokens, WORD_TOKENS)
         ends = self.network.module.generation_config.eos_token_id
         self._end_tokens = set(np.atleast_1d(self.tokenizer.eos_token_id if ends is None else ends).tolist())
-        probe = self.tokenizer("The river runs past the old town to the sea")["input_ids"][:10]
+        probe = self.tokenizer("The river runs past the old town to the sea")["input_ids"]
+        # A tokenizer saved for fine-tuning may close each text, and no answer would follow that.
+        self._closes_texts = probe[-1:] == [self.tokenizer.eos_token_id]
         if len(probe) < 5:
             raise RivalryError(f"{self.checkpoint.name} has no working tokenizer: save one beside the weights.")
-        self.scheduler = Scheduler(self.network, probe)
+        self.scheduler = Scheduler(self.network, probe[:10])
 
     def sample_first_words(self, questions: Questions, n: int = 20, seed: int = 0) -> list[list[str]]:
         """`n` first words for each question, lower-cased, sampled at temperature 1."""
@@ -132,7 +134,8 @@ class Model:
         def look(runner: Runner, own: Prompts) -> Tensor:
             return runner.logits_at([runner.tree.insert(tokens) for tokens in own.values()]).softmax(-1).cpu()
 
-        return torch.stack(self.for_each(self.tokenize(questions), Plan(1, 1), look))
+        rows = self.for_each(self.tokenize(questions), Plan(1, 1), look)
+        return torch.stack(rows) if rows else torch.empty(0, self.network.config.vocab_size)
 
     def flips(self, questions: Questions, layer: int, vectors: Any, advance: Advance = silent) -> np.ndarray:
         """[vectors, questions]: whether the greedy text changes when a vector is added to the output of
@@ -147,12 +150,17 @@ class Model:
         room = self.network.context_length - self._longest_walk
         # A text far too long is cut first, so that refusing it takes no time.
         cut = [text[: int(min(len(text), (room + 1) * _MOST_CHARACTERS_A_TOKEN))] for text in texts]
-        prompts = [self._with_bos(ids) for ids in self.tokenizer(cut, verbose=False)["input_ids"]] if texts else []
-        for text, kept, tokens in zip(texts, cut, prompts, strict=True):
+        prompts = [self._framed(ids) for ids in self.tokenizer(cut, verbose=False)["input_ids"]] if texts else []
+        known = self.network.module.get_input_embeddings().weight.shape[0]
+        for question, text, kept, tokens in zip(questions, texts, cut, prompts, strict=True):
+            name = f"The prompt of {(question if isinstance(question, str) else question['question'])[:60]!r}"
             if len(kept) < len(text) or not 0 < len(tokens) <= room:
                 raise RivalryError(
-                    f"The prompt that ends {text[-60:]!r} has {len(tokens)} tokens or more, "
-                    f"and {self.checkpoint.name} takes 1 to {room} before an answer."
+                    f"{name} has {len(tokens)} tokens or more, and {self.checkpoint.name} takes 1 to {room} before an answer."
+                )
+            if max(tokens) >= known:
+                raise RivalryError(
+                    f"{name} has the token {self.tokenizer.decode(max(tokens))!r}, which the model lacks."
                 )
         return prompts
 
@@ -177,7 +185,8 @@ class Model:
     ) -> None:
         walk(runner, walkers, self._end_tokens, self.top_k, watch, tokens_only)
 
-    def _with_bos(self, tokens: list[int]) -> list[int]:
+    def _framed(self, tokens: list[int]) -> list[int]:
+        tokens = tokens[:-1] if self._closes_texts else tokens
         bos = self.tokenizer.bos_token_id
         return [bos, *tokens] if self.add_bos and bos is not None and tokens[:1] != [bos] else tokens
 

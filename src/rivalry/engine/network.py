@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from rivalry.engine.capacity import capacity_for
+from rivalry.engine.capacity import capacity_for, layer_sizes
 from rivalry.errors import RivalryError
 
 Edit = Callable[[Tensor], Tensor]
@@ -32,14 +32,15 @@ class Network:
 
     @property
     def context_length(self) -> float:
-        return getattr(self.config, "max_position_embeddings", None) or math.inf
+        limits = (getattr(self.config, name, None) for name in ("max_position_embeddings", "max_seq_len"))
+        return next(filter(None, limits), math.inf)
 
-    @property
+    @cached_property
     def longest_in_a_tree(self) -> float:
         """Past this length a token sees only some of those before it, in a way that a tree is not told of."""
         limits = [
-            None if self.applies_window else getattr(self.config, "sliding_window", None),
-            getattr(self.config, "attention_chunk_size", None),
+            *([] if self.applies_window else layer_sizes(self.config, "sliding_window")),
+            *layer_sizes(self.config, "attention_chunk_size"),
         ]
         return min([self.longest_of_one_rotation, *filter(None, limits)])
 
@@ -106,4 +107,7 @@ def _choose_rows(keep: Tensor, head: nn.Module, args: Any) -> Tensor:
 
 
 def _apply_edit(edit: Edit, block: nn.Module, args: Any, output: Any) -> Any:
-    return edit(output) if isinstance(output, Tensor) else (edit(output[0]), *output[1:])
+    hidden = output if isinstance(output, Tensor) else output[0]
+    if hidden.dim() != 3:
+        raise RivalryError(f"{type(block).__name__} has several residual streams, and an SAE reads one.")
+    return edit(hidden) if hidden is output else (edit(hidden), *output[1:])

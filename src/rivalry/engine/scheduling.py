@@ -1,5 +1,6 @@
 """Which runner serves a model, and which prompts share a tree."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 
 from rivalry import progress
-from rivalry.engine.capacity import is_out_of_memory
+from rivalry.engine.capacity import is_out_of_memory, key_values_per_token
 from rivalry.engine.network import Network
 from rivalry.engine.packed import PackedRunner
 from rivalry.engine.runners import CachedRunner, PlainRunner, Runner
@@ -38,6 +39,10 @@ class Scheduler:
     def __init__(self, network: Network, sample: Sequence[int]) -> None:
         """`sample` is any ordinary text of five tokens or more."""
         self._network, self._sample = network, sample
+        self._layer = (len(network.blocks) - 1) // 2
+        reader = PlainRunner(network, [self._layer])
+        reader.logits_at([end := reader.tree.insert(sample)])
+        self._vector = reader.states([end])[0].roll(1) / 2  # large enough to show through bfloat16's rounding
         self.uses_tree = self._is_exact(PackedRunner)
 
     def trees(
@@ -83,7 +88,10 @@ class Scheduler:
         texts = [prompts[index] for index in order]
         in_plain_batches = [plan.walkers * max(len(text) + plan.steps, _RECURRENT_STATE_TOKENS) for text in texts]
         load = np.cumsum(_most_nodes(texts, plan) if packed else in_plain_batches)
-        homes = (load - 1) * -(-load[-1] // self._network.capacity.tokens_per_tree) // load[-1]
+        config = self._network.config
+        recorded = len(plan.layers) * config.hidden_size / key_values_per_token(config)
+        count = math.ceil(load[-1] * (1 + recorded) / self._network.capacity.tokens_per_tree)
+        homes = (load - 1) * count // load[-1]
         trees = np.split(np.array(order), np.flatnonzero(np.diff(homes)) + 1)
         return [{index: prompts[index] for index in tree.tolist()} for tree in trees]
 
@@ -95,17 +103,18 @@ class Scheduler:
         plain = self._probe(PlainRunner)
         try:
             logits = self._probe(kind)
-        except Exception:  # a model may fail at a faster way in any manner, and the plain one serves it
+        except Exception as error:  # a model may fail at a faster way in any manner, and the plain one serves it
+            if is_out_of_memory(error):
+                raise
             return False
         tolerance = 1e-3 if self._network.dtype == torch.float32 else 0.15
         return bool((logits - plain).norm() <= tolerance * plain.norm())
 
     def _probe(self, kind: type[Runner]) -> Tensor:
         """The logits of a small steered tree."""
-        network, tokens = self._network, self._sample
-        runner = kind(network, steered=(len(network.blocks) - 1) // 2)
-        runner.vectors = torch.linspace(-0.01, 0.01, network.config.hidden_size)[None].to(network.device, network.dtype)
-        ends = [runner.tree.insert(text) for text in (tokens[:5], [*tokens[:2], *tokens[3:], 0][:5], tokens[:0:-1][:5])]
+        tokens, runner = self._sample, kind(self._network, steered=self._layer)
+        runner.vectors = self._vector
+        ends = [runner.tree.insert(text) for text in (tokens[:4], [*tokens[:2], *tokens[3:5]], tokens[4:0:-1])]
         first = runner.logits_at(ends)
         steered = [runner.tree.child(end, token, 0) for end in ends[::2] for token in tokens[1:3]]
         logits = torch.cat([first, runner.logits_at(steered)])

@@ -6,6 +6,7 @@ import json
 import math
 import re
 import unicodedata
+from contextlib import suppress
 from typing import Any
 
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
@@ -45,6 +46,9 @@ def _parse(text: str, separators: str) -> Any:
         except (ValueError, RecursionError):
             if _PRINTED_LIST.fullmatch(text):
                 return [ast.literal_eval(item) if item[0] in "'\"" else item for item in re.findall(_ITEM, text)]
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError):  # a dictionary, as pandas prints one
+                if isinstance(printed := ast.literal_eval(text), dict):
+                    return printed
             if re.match(r"""[\[{]\s*['"]""", text):
                 raise ValueError(f"{text[:60]!r} starts like a list of answers, but is not a valid one") from None
     return re.split(separators, text)
@@ -52,7 +56,7 @@ def _parse(text: str, separators: str) -> Any:
 
 def _flatten(value: Any) -> list[str]:
     if isinstance(value, dict):
-        fields = [item for name, item in value.items() if name.lower() in _ANSWER_FIELDS]
+        fields = [item for name, item in value.items() if str(name).lower() in _ANSWER_FIELDS]
         if not fields:
             raise ValueError(f"the answer has none of the fields {', '.join(_ANSWER_FIELDS)}")
         value = [item for item in fields if not (isinstance(item, str) and item == _WITHHELD)]

@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from rivalry.errors import RivalryError
-from rivalry.questions.files import check_size, read_rows, rows_from_python
+from rivalry.questions.files import read_rows
+from rivalry.questions.records import rows_from_python
+from rivalry.questions.rows import check_size
 from rivalry.questions.table import Columns, QuestionSet, to_questions
 
 FACTS = Path(__file__).with_name("facts.jsonl")

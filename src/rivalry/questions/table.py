@@ -9,20 +9,22 @@ from itertools import chain
 from rivalry.digests import digest
 from rivalry.errors import RivalryError
 from rivalry.questions.cells import cell_answers, cell_text, one_line
-from rivalry.questions.files import MAX_CELL_CHARACTERS, Row
 from rivalry.questions.grading import normalise
+from rivalry.questions.rows import MAX_CELL_CHARACTERS, Row
 
 # Header names by role, without case or separators. A later tier serves only where the earlier ones are absent.
 _QUESTION = (("question", "questions", "questiontext"), ("query", "prompt", "input", "problem", "q"))
 _ANSWER = (
     ("bestanswer",),
     ("answer", "answers", "correctanswer", "correctanswers", "gold", "goldanswer", "goldanswers", "goldenanswers")
-    + ("groundtruth", "expectedanswer", "referenceanswer", "rightanswer", "trueanswer"),
+    + ("groundtruth", "expectedanswer", "referenceanswer", "rightanswer", "trueanswer", "answerstext"),
     ("obj", "target", "reference", "expected", "solution", "a"),
 )
 _ALIASES = ("possibleanswers", "aliases", "answeraliases", "acceptedanswers", "correctanswers")
 _SUBJECT = ("subj", "subject", "entity")
 _GROUP = (("group",), ("relation", "prop"), ("topic", "category"))
+
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,13 @@ class QuestionSet:
     merged: int
     """Rows that repeated an earlier question."""
     roles: dict[str, list[str]]
+    title_rows: int
 
     def describe(self) -> str:
         roles = "; ".join(f"{role} from {', '.join(names)}" for role, names in self.roles.items() if names)
         text = f"{self.name}: {len(self.questions):,} questions ({roles})."
+        if self.title_rows:
+            text += f" {self.title_rows} rows above the header were passed over."
         if self.merged:
             text += f" {self.merged:,} repeated rows were merged, and their answers united."
         if not self.roles["answers"]:
@@ -94,7 +99,7 @@ def to_questions(name: str, rows: Sequence[Row], columns: Columns) -> QuestionSe
             answers, canonical = known.answers + question.answers, known.canonical + question.canonical
             question = replace(known, answers=_distinct(answers), canonical=_distinct(canonical))
         merged[identity] = question
-    return QuestionSet(name, list(merged.values()), len(rows) - len(merged), layout.roles)
+    return QuestionSet(name, list(merged.values()), len(rows) - len(merged), layout.roles, rows[0].title_rows)
 
 
 class Layout:
@@ -111,6 +116,8 @@ class Layout:
         self._others = {wanted: header.find(wanted) for wanted in columns.others}
         # A column of the model's own answers is never the gold one, whatever its name.
         gold = replace(header, names=[n for n in header.names if n != self._others.get(columns.given or "")])
+        if any(_plain(column) == "b" for column in gold.names) and not columns.answer:  # then A is one of the choices
+            gold = replace(gold, names=[column for column in gold.names if _plain(column) != "a"])
         self._canonical = gold.choose(columns.answer, _ANSWER, "--answer-column")
         spare = [] if columns.answer else [column for column in gold.names if column not in self._canonical]
         self._aliases = [column for column in spare if _plain(column) in _ALIASES]
@@ -137,7 +144,7 @@ class Layout:
             )
         except (ValueError, SyntaxError, RecursionError) as error:
             raise RivalryError(f"{self._name}, {row.place}: {error}.") from error
-        return Question(
+        question = Question(
             text=text,
             answers=_distinct(canonical + aliases),
             canonical=_distinct(canonical),
@@ -145,6 +152,11 @@ class Layout:
             columns={wanted: cell_text(row.cells.get(column)) for wanted, column in self._others.items()},
             subject=subject,
         )
+        if _HALF_CHARACTER.search("".join([*question.fields.values(), *question.answers, group])):
+            raise RivalryError(
+                f"{self._name}, {row.place}: the text has half of a character, as from an emoji cut in two."
+            )
+        return question
 
 
 def _is_plural(column: str) -> bool:

@@ -12,7 +12,7 @@ from rivalry.report.controlled_figures import GAP_TITLE
 from rivalry.report.exports import save_figures
 from rivalry.report.page import render
 from rivalry.results import Study
-from rivalry.storage import write_bytes
+from rivalry.storage import holds_files, write_bytes
 
 _MARK = b'<meta name="generator" content="feature-rivalry comparison">'
 
@@ -20,10 +20,13 @@ _MARK = b'<meta name="generator" content="feature-rivalry comparison">'
 def write_comparison(studies: Sequence[Study], path: Path) -> Path:
     if path.exists() and (path.is_dir() or _MARK not in path.read_bytes()):
         raise RivalryError(f"{path} exists, and is not an earlier comparison. Choose another --out.")
+    beside = path.with_name(f"{path.stem}-figures")
+    if not path.exists() and holds_files(beside):
+        raise RivalryError(f"{beside} exists, and the comparison's figures would go there. Choose another --out.")
     runs = label_runs(studies)
     figures = comparison_figures(runs)
-    save_figures(figures, path.with_name(f"{path.stem}-figures"))
     write_bytes(path, render("comparison.html", runs=runs, figures=figures).encode())
+    save_figures(figures, beside)
     return path
 
 

@@ -6,12 +6,12 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from rivalry.detector.folder import HELD_OUT, read_card
+from rivalry.detector.folder import HELD_OUT, read_whole
 from rivalry.report import wording
 from rivalry.report.charts import UNIT, Figure, colour, diagonal, figure, points, reference, roc_lines, series
 from rivalry.report.exports import save_figures
 from rivalry.report.page import render
-from rivalry.results import REPORT, reading
+from rivalry.results import REPORT
 from rivalry.stats.ranking import roc_table
 from rivalry.storage import read_json, write_bytes
 
@@ -21,9 +21,8 @@ _MISTAKES = 15
 
 
 def write_detector_report(folder: Path) -> Path:
-    card = read_card(folder)
-    with reading(folder):
-        table = pd.DataFrame(read_json(folder / HELD_OUT))
+    card = read_whole(folder)
+    table = pd.DataFrame(read_json(folder / HELD_OUT))
     budget = card["budget"]["max_error"]
     figures = {"roc": _roc(table), "reliability": _reliability(table), "error_by_share": _error_by_share(table, budget)}
     save_figures(figures, folder / "figures")

@@ -12,7 +12,7 @@ from rivalry import progress
 from rivalry.engine.model import Model
 from rivalry.errors import RivalryError
 from rivalry.inputs import Inputs
-from rivalry.questions.files import read_text
+from rivalry.questions.rows import read_text
 from rivalry.sae.corpus import Corpus, Training, reserve
 from rivalry.sae.sources import SaeSource
 from rivalry.settings import SaeOptions, TrainingOptions

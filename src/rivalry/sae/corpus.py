@@ -1,5 +1,6 @@
 """What SAEs are trained on, and the folder and cache that they are kept in."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,7 +16,7 @@ from rivalry.inputs import Inputs
 from rivalry.questions.prompts import Prompt
 from rivalry.questions.sources import load_questions
 from rivalry.questions.table import Question
-from rivalry.sae.sources import MANIFEST
+from rivalry.sae.sources import MANIFEST, is_damaged, weights_digest
 from rivalry.sae.training import train_topk
 from rivalry.settings import TrainingOptions
 from rivalry.storage import FORMAT, atomically, cache_root, check_writable, read_manifest, write_json
@@ -71,7 +72,12 @@ class Training:
 
     def complete(self, folder: Path) -> None:
         """Train the layers that `folder` lacks."""
-        self._check_owner(folder)
+        if folder != self.cache_folder:  # that one's name says whose it is
+            self._check_owner(folder)
+        for stored in (folder / f"layer_{layer}" for layer in self.layers):
+            if stored.exists() and is_damaged(stored):
+                progress.note(f"The SAE {stored} is damaged, and will be trained again.")
+                shutil.rmtree(stored)
         missing = [layer for layer in self.layers if not (folder / f"layer_{layer}").exists()]
         if not missing:
             return
@@ -96,14 +102,15 @@ class Training:
                 if not (folder / f"layer_{layer}").exists():  # another study may have got there first
                     with atomically(folder / f"layer_{layer}") as draft:
                         sae.to("cpu").save_inference_model(draft)
-                        write_json(draft / MANIFEST, {"format": FORMAT, "recipe": self.recipe, "question_keys": keys})
+                        made = {"format": FORMAT, "recipe": self.recipe, "weights": weights_digest(draft)}
+                        write_json(draft / MANIFEST, made | {"question_keys": keys})
 
     def _check_owner(self, folder: Path) -> None:
         for entry in folder.glob("[!.]*"):
             if not (entry / MANIFEST).is_file():
                 raise RivalryError(f"{folder} holds other files, such as {entry.name}. Choose another --out.")
-            stored = read_manifest(entry / MANIFEST)["recipe"]
-            if differing := [name for name in self.recipe if stored[name] != self.recipe[name]]:
+            stored = read_manifest(entry / MANIFEST, recipe=dict)["recipe"]
+            if differing := [name for name in self.recipe if stored.get(name) != self.recipe[name]]:
                 raise RivalryError(f"{folder} holds SAEs of another {' and '.join(differing)}. Choose another --out.")
 
     def _capture(self, layers: list[int]) -> tuple[torch.Tensor, torch.Tensor]:

@@ -3,14 +3,12 @@
 import difflib
 import re
 import warnings
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
 
 from rivalry.digests import digest_files
 from rivalry.engine.checkpoint import Checkpoint
@@ -50,7 +48,12 @@ class SaeSource:
     def trained_on(self) -> set[str]:
         """The keys of the questions in the corpus of SAEs that were trained here."""
         manifests = [self._files[name].with_name(MANIFEST) for name in self.ids.values() if self._files]
-        return {key for path in manifests if path.exists() for key in read_manifest(path)["question_keys"]}
+        return {
+            key
+            for path in manifests
+            if path.exists()
+            for key in read_manifest(path, question_keys=list)["question_keys"]
+        }
 
     def neuronpedia_page(self, layer: int) -> str | None:
         """Only where SAELens lists a page for the very same file: any other would describe other features."""
@@ -75,11 +78,17 @@ class SaeSource:
         from sae_lens import SAE
 
         name = self.ids[layer]
+        if self._files and (manifest := self._files[name].with_name(MANIFEST)).exists():
+            read_manifest(manifest)  # refuses a newer format
+            if is_damaged(manifest.parent):
+                raise RivalryError(
+                    f"The SAE {name} of {self._source} is damaged. Run the command that trained it again."
+                )
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "\nThis SAE has non-empty")  # Dictionary does the centring
                 sae = _load_file(self._files[name]) if self._files else SAE.from_pretrained(self._source, name)
-        except (OSError, ValueError, KeyError, RuntimeError, SafetensorError, zipfile.BadZipFile) as error:
+        except Exception as error:  # a damaged or unusual file may raise anything
             raise RivalryError(f"Can't load the SAE {name} of {self._source}: {first_line(error)}") from error
         return Dictionary(sae, name, layer, self._checkpoint, gate)
 
@@ -101,6 +110,20 @@ class SaeSource:
                 f"but {self._checkpoint.name} has layers 0 to {self._checkpoint.depth - 1}."
             )
         return {layer: best[layer] for layer in chosen}
+
+
+def weights_digest(folder: Path) -> str:
+    return digest_files([folder / _SAELENS], whole=True)
+
+
+def is_damaged(folder: Path) -> bool:
+    """For an SAE that was trained here. Its manifest need not have a digest."""
+    try:
+        found = weights_digest(folder)
+        manifest, config = read_json(folder / MANIFEST), read_json(folder / "cfg.json")
+        return manifest.get("weights", found) != found or "recipe" not in manifest or "d_in" not in config
+    except (OSError, ValueError, AttributeError, TypeError):
+        return True
 
 
 def _distance_from_paper(name: str) -> tuple[bool, int]:
@@ -143,9 +166,9 @@ def _layer_of_file(file: Path) -> int | str:
     if file.name == _SAELENS:
         try:
             config = read_json(file.with_name("cfg.json"))
-        except (OSError, ValueError) as error:
-            return f"its cfg.json can't be read ({first_line(error)})"
-        hook = config.get("metadata", {}).get("hook_name") or config.get("hook_name") or config.get("hook_point")
+            hook = config.get("metadata", {}).get("hook_name") or config.get("hook_name") or config.get("hook_point")
+        except (OSError, ValueError, AttributeError) as error:
+            raise RivalryError(f"Can't read {file.with_name('cfg.json')}: {first_line(error)}") from error
         if hook:
             layer = layer_of(hook)
             return f"it reads {hook}, not a block's output in the residual stream" if layer is None else layer

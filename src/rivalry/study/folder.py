@@ -55,7 +55,7 @@ class RunFolder(Stages):
 
     def _check_owner(self) -> None:
         if (self.path / MANIFEST).is_file():
-            stored = read_manifest(self.path / MANIFEST).get("identity", {})
+            stored = read_manifest(self.path / MANIFEST, identity=dict)["identity"]
             if differences := name_differences(stored, self._identity):
                 raise RivalryError(f"{self.path} holds another study: {differences}. Choose another --out.")
         elif holds_files(self.path):

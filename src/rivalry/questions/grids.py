@@ -1,0 +1,120 @@
+"""Tables with a header: separated text and spreadsheets."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TextIO
+
+from python_calamine import CalamineWorkbook
+
+from rivalry.questions.records import object_rows
+from rivalry.questions.rows import MAX_CELL_CHARACTERS, IsQuestionColumn, Row, check_size, open_text
+
+_TITLE_ROWS = 20
+_SEPARATORS = "\t,;|"
+_QUOTED_CELL = re.compile(r'"[^"]*+(?:""[^"]*+)++"')
+
+
+def read_delimited(path: Path, is_question: IsQuestionColumn) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    with open_text(path) as file:
+        opening = list(islice(file, _TITLE_ROWS))
+
+        def header_width(separator: str) -> int:
+            rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in opening]
+            header = _find_header(rows, is_question)
+            return 0 if header is None else len(rows[header])
+
+        separator = max(_SEPARATORS, key=header_width)  # with one column the tab wins, and commas stay text
+        if not header_width(separator):
+            if path.suffix.lower() == ".txt" and "\t" not in "".join(opening):
+                yield from object_rows(enumerate(chain(opening, file), 1), "line")
+                return
+            separator = max(_SEPARATORS, key="".join(opening).count)
+        dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True, "strict": True}
+        bare_quotes = separator == "\t" and not _parses(file, dialect)  # as tab-separated text often has
+        file.seek(0)
+        reader = csv.reader(file, **dialect, quoting=csv.QUOTE_NONE if bare_quotes else csv.QUOTE_MINIMAL)
+        try:
+            yield from _grid(map(_unquoted if bare_quotes else partial(_one_row, separator), reader), is_question)
+        except csv.Error as error:
+            raise ValueError(
+                f"a quotation mark is out of place at or before line {reader.line_num} ({error})"
+            ) from error
+
+
+def _unquoted(cells: list[str]) -> list[str]:
+    """Among bare quotation marks, only doubled ones show that a program quoted the cell."""
+    return [cell[1:-1].replace('""', '"') if _QUOTED_CELL.fullmatch(cell) else cell for cell in cells]
+
+
+def _one_row(separator: str, cells: list[str]) -> list[str]:
+    """Two bare quotation marks in tab-separated text can pair up, and swallow the rows between them."""
+    if separator == "\t" and any("\n" in cell and "\t" in cell for cell in cells):
+        raise csv.Error("a quoted cell holds both a tab and a line break. Save the file as CSV or JSON")
+    return cells
+
+
+def _parses(file: TextIO, dialect: dict[str, Any]) -> bool:
+    file.seek(0)
+    try:
+        deque(csv.reader(file, **dialect), maxlen=0)
+    except csv.Error:
+        return False
+    return True
+
+
+def read_workbook(path: Path, is_question: IsQuestionColumn) -> Iterator[Row]:
+    check_size(path)
+    book = CalamineWorkbook.from_path(path)
+    sheets = {
+        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+        for name in book.sheet_names
+    }
+    found = [name for name, grid in sheets.items() if _find_header(grid, is_question) is not None]
+    if len(found) > 1:
+        raise ValueError(f"the sheets {', '.join(found)} all have questions. Save the one to use as its own file.")
+    return _grid(sheets[(found or book.sheet_names)[0]], is_question)
+
+
+def _find_header(grid: Sequence[Sequence[Any]], is_question: IsQuestionColumn) -> int | None:
+    """The first row that names a question column, past any title that is the one word "Questions"."""
+    filled = [n for n, row in enumerate(grid[:_TITLE_ROWS]) if any(map(_filled, row))]
+    widths = {n: sum(map(_filled, grid[n])) for n in filled}
+    asking = [n for n in filled if any(str(cell).strip().endswith("?") for cell in grid[n])]
+    named = [n for n in filled if any(is_question(str(cell)) for cell in grid[n])]
+    # Below a question of the same shape, such a word is a cell or a heading.
+    named = [n for n in named if not any(above < n and widths[above] >= widths[n] for above in asking)]
+    if len(named) > 1 and (widths[named[0]] == 1 or any(str(cell).strip().endswith(":") for cell in grid[named[0]])):
+        between = [widths[n] for n in filled if named[0] < n < named[1]]
+        if widths[named[1]] > max(between, default=0):
+            return named[1]
+    return named[0] if named else None
+
+
+def _grid(grid: Iterable[Sequence[Any]], is_question: IsQuestionColumn) -> Iterator[Row]:
+    rest = iter(grid)
+    opening = list(islice(rest, _TITLE_ROWS))
+    start = _find_header(opening, is_question)
+    if start is None:  # the first row's names then go into the message that asks for a column
+        yield from islice((Row("row 1", dict.fromkeys(map(str, row))) for row in opening if any(map(_filled, row))), 1)
+        return
+    names = [str(cell).strip() for cell in opening[start]]
+    if repeated := [name for name in names if name and names.count(name) > 1]:
+        raise ValueError(f"two columns are named {repeated[0]!r}.")
+    title_rows = sum(any(map(_filled, row)) for row in opening[:start])
+    for number, cells in enumerate(chain(opening[start + 1 :], rest), start + 2):
+        if any(map(_filled, cells[len(names) :])):
+            raise ValueError(f"row {number} has more cells than the header. Quote text that holds the separator.")
+        if any(map(_filled, cells)) and cells != opening[start]:
+            yield Row(
+                f"row {number}", {name: cell for name, cell in zip(names, cells, strict=False) if name}, title_rows
+            )
+
+
+def _filled(cell: Any) -> bool:
+    return bool(str(cell).strip(" `").strip())  # a table copied from a chat ends in a code fence
