@@ -17,8 +17,8 @@ from transformers import AttentionInterface
 
 from rivalry.engine.capacity import layer_sizes
 from rivalry.engine.network import Network, replaced
+from rivalry.engine.rows import Rows
 from rivalry.engine.tiles import Tiles, cut_into_tiles
-from rivalry.engine.tree import Rows
 
 _NAME = "rivalry_tree"
 

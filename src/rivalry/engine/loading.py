@@ -1,5 +1,6 @@
 """From a checkpoint to a transformers model and its tokenizer, placed and laid out for speed."""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,9 @@ def lay_out_for_processor(module: Any) -> None:
     fast = module.dtype == torch.float32 or (module.dtype == torch.bfloat16 and fast_in_bfloat16("cpu"))
     if module.device.type != "cpu" or not fast or not torch.backends.mkldnn.is_available():
         return
+    # oneDNN keeps a kernel for each shape, and trees seldom repeat one. Its default of 1,024 holds hundreds of MB.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "128")
     for part in module.modules():
         if type(part) is nn.Linear:
             vars(part)["forward"] = partial(_laid_out_product, part)

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from rivalry.engine.attention import KeyValues, TreePass
 from rivalry.engine.network import Edit, Network
+from rivalry.engine.rows import Rows
 from rivalry.engine.runners import Batches, Runner, even_batches
-from rivalry.engine.tree import ROOT, Rows, Tree
+from rivalry.engine.tree import ROOT, Tree
 
 _NO_SLOT = -1
 

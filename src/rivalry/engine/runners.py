@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from rivalry.engine.network import Edit, Network
-from rivalry.engine.tree import ROOT, UNSTEERED, Rows, Tree
+from rivalry.engine.rows import Rows
+from rivalry.engine.tree import ROOT, UNSTEERED, Tree
 
 Batches = Iterator[tuple[np.ndarray, Tensor]]
 """Some nodes, and their next-token logits."""

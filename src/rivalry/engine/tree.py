@@ -52,23 +52,3 @@ class Tree:
             upward, jumps = torch.cat([upward, jumps[upward[:, : length - upward.shape[1]]]], dim=1), jumps[jumps]
         distances = torch.as_tensor(depths, device=device)[:, None] - torch.arange(length, device=device)
         return upward.gather(1, distances.clamp(min=0))
-
-
-class Rows:
-    """A tensor with room for the `expected` rows, which grows if more are written to it."""
-
-    def __init__(self, expected: int) -> None:
-        self._data, self._expected = torch.empty(0), expected
-
-    @torch.inference_mode()
-    def write(self, rows: Tensor, values: Tensor, total: int) -> None:
-        """Store `values` at `rows`, all of which are below `total`."""
-        if total > len(self._data):
-            grown = values.new_empty(self._expected if total <= self._expected else 2 * total, *values.shape[1:])
-            if len(self._data):
-                grown[: len(self._data)] = self._data
-            self._data = grown
-        self._data.index_copy_(0, rows.to(values.device), values)
-
-    def read(self, rows: Tensor) -> Tensor:
-        return self._data.index_select(0, rows.to(self._data.device).flatten()).unflatten(0, rows.shape)
