@@ -31,6 +31,11 @@ def test_options_lie_over_the_file_and_the_file_over_the_preset(tmp_path):
     )
 
 
+def test_an_accent_in_the_settings_reads_the_same_however_it_was_saved(tmp_path):
+    (tmp_path / "study.toml").write_text('prompt = "Re\u0301ponds: {question}"', encoding="utf-8")
+    assert resolve({"config": tmp_path / "study.toml"}).prompt == "R\u00e9ponds: {question}"
+
+
 def test_the_command_resumes_pythons_study(study, small, tmp_path, capsys):
     out = shutil.copytree(study.folder, tmp_path / "run")
     typed = small | {"layers": "1,2", "prompt": small["prompt"].replace("\n", "\\n"), "out": out}

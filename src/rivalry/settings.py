@@ -1,6 +1,7 @@
 """Every option, declared once for the command line, the TOML file and Python."""
 
 import tomllib
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -270,7 +271,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
     from rivalry.questions.rows import read_text
 
     try:
-        table = tomllib.loads(read_text(path))
+        table = tomllib.loads(unicodedata.normalize("NFC", read_text(path)))  # as questions are
     except (OSError, ValueError, RecursionError) as error:
         raise RivalryError(f"Can't read the settings in {path}: {first_line(error)}") from error
     return {name.replace("-", "_"): value for name, value in table.items()}
