@@ -41,13 +41,7 @@ from rivalry.settings import FitOptions
 from rivalry.stats import bootstrap
 from rivalry.stats.groups import codes
 from rivalry.stats.ranking import auroc, calibration_error
-from rivalry.storage import (
-    FORMAT,
-    atomically,
-    name_differences,
-    write_bytes,
-    write_json,
-)
+from rivalry.storage import FORMAT, atomically, name_differences, write_bytes, write_json
 from rivalry.workers import in_shards
 
 FITTING, BUDGET, HELD = "fitting", "budget", "held out"
@@ -121,7 +115,7 @@ class Fitting:
         # A function's name does not pin what it does.
         if self._grader and digest(self.labelled()[2].tolist()) != card["labels"]:
             raise RivalryError(f"{out} holds another detector: its grader judged otherwise. Choose another --out.")
-        return not damaged_part(out)
+        return not damaged_part(out, card)
 
     def labelled(self) -> tuple[list[Question], Evidence, np.ndarray]:
         """The questions that could be labelled, what the model did on them, and their labels."""

@@ -44,8 +44,7 @@ def read_card(folder: Path) -> dict[str, Any]:
     return card
 
 
-def damaged_part(folder: Path) -> str | None:
-    card = read_card(folder)
+def damaged_part(folder: Path, card: dict[str, Any]) -> str | None:
     sae = f"{SAE}/layer_{card['sae']['layer']}"
     checks: dict[str, Callable[[Path], object]] = {
         WEIGHTS: lambda path: digest_files([path], whole=True) == card["weights"],
@@ -64,9 +63,10 @@ def damaged_part(folder: Path) -> str | None:
 
 def read_whole(folder: Path) -> dict[str, Any]:
     """The card of a detector whose other files are sound too."""
-    if part := damaged_part(folder):
+    card = read_card(folder)
+    if part := damaged_part(folder, card):
         raise RivalryError(f"{folder / part} is damaged. Run the `rivalry fit` that made it again.")
-    return read_card(folder)
+    return card
 
 
 @contextmanager

@@ -78,12 +78,12 @@ def lay_out_for_processor(module: Any) -> None:
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "128")
     for part in module.modules():
-        if type(part) is nn.Linear:
+        linear = type(part) is nn.Linear
+        if linear:
             vars(part)["forward"] = partial(_laid_out_product, part)
-    # Loaded weights are views of the mapped file, which stays in memory while any of them lives.
-    for part in module.modules():
+        # Loaded weights are views of the mapped file, which stays in memory while any of them lives.
         for weights in part.parameters(recurse=False):
-            if type(part) is not nn.Linear or weights is part.bias:
+            if not linear or weights is part.bias:
                 weights.data = weights.data.clone()
 
 

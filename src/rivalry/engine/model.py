@@ -65,6 +65,7 @@ class Model:
         self.tokenizer = load_tokenizer(self.checkpoint)
         self.network = Network(load_module(self.checkpoint))
         lay_out_for_processor(self.network.module)
+        self._known_tokens = self.network.module.get_input_embeddings().weight.shape[0]
         self.top_k = top_k
         self.add_bos = add_bos
         self.reader = Reader(self.tokenizer, answer_tokens)
@@ -151,14 +152,13 @@ class Model:
         # A text far too long is cut first, so that refusing it takes no time.
         cut = [text[: int(min(len(text), (room + 1) * _MOST_CHARACTERS_A_TOKEN))] for text in texts]
         prompts = [self._framed(ids) for ids in self.tokenizer(cut, verbose=False)["input_ids"]] if texts else []
-        known = self.network.module.get_input_embeddings().weight.shape[0]
         for question, text, kept, tokens in zip(questions, texts, cut, prompts, strict=True):
             name = f"The prompt of {(question if isinstance(question, str) else question['question'])[:60]!r}"
             if len(kept) < len(text) or not 0 < len(tokens) <= room:
                 raise RivalryError(
                     f"{name} has {len(tokens)} tokens or more, and {self.checkpoint.name} takes 1 to {room} before an answer."
                 )
-            if max(tokens) >= known:
+            if max(tokens) >= self._known_tokens:
                 raise RivalryError(
                     f"{name} has the token {self.tokenizer.decode(max(tokens))!r}, which the model lacks."
                 )
