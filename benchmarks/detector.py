@@ -17,18 +17,19 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import rivalry
+from rivalry.answering.steering import logit_shifts
+from rivalry.answering.tracing import PLACES
 from rivalry.detector import budget
 from rivalry.detector.fitting import FITTING, HELD, Fitting, split_by_subject
 from rivalry.detector.predictor import fit_predictor, weigh
 from rivalry.detector.signals import token_statistics
-from rivalry.engine.steering import logit_shifts
-from rivalry.engine.tracing import PLACES
-from rivalry.measures import rankable, unit
-from rivalry.questions.grading import grade, normalise
+from rivalry.questions.grading import grade
+from rivalry.questions.keys import normalise
 from rivalry.questions.prompts import Prompt
-from rivalry.settings import FitOptions
+from rivalry.settings.detector import FitOptions
 from rivalry.stats import bootstrap
 from rivalry.stats.groups import codes
+from rivalry.stats.measures import rankable, unit
 from rivalry.stats.ranking import auroc, calibration_error
 
 SAMPLED, TRIED = 800, 200
@@ -153,7 +154,7 @@ def parts(detector, data, options):
     data.compare("Token statistics alone", statistics[held] @ weigh(statistics[fitting], data.right[fitting])[0], held)
     dictionary, place = detector.explainer.dictionary, detector.card["layers"].index(detector.explainer.layer)
     features = [
-        dictionary.encode(data.evidence.states(name, place))[0].toarray() for name in ("prompt end", "answer end")
+        dictionary.measure(data.evidence.states(name, place))[0].toarray() for name in ("prompt end", "answer end")
     ]
     both = np.hstack(features) / np.hstack(features)[fitting].std()
     probe = LogisticRegression(C=0.003, max_iter=500).fit(both[fitting], data.right[fitting]).decision_function(both)
@@ -232,7 +233,7 @@ def explanations(detector, data, options):
     rows, explainer = data.held[:100], detector.explainer
     decoder = explainer.dictionary.decoder
     states = data.evidence.rows(rows).states("prompt end", detector.card["layers"].index(explainer.layer))
-    all_sizes = explainer.dictionary.encode(states)[0].toarray() * np.linalg.norm(decoder, axis=1)
+    all_sizes = explainer.dictionary.measure(states)[0].toarray() * np.linalg.norm(decoder, axis=1)
     cases = []
     for judgement, sizes in zip(detector.ask(data.texts[rows].tolist()), all_sizes, strict=True):
         if len(judgement.explanation) > 1 and (named := [each.feature for each in judgement.explanation[0].features]):

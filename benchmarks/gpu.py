@@ -23,7 +23,7 @@ ROOT = Path(__file__).parents[1]
 def time_study(folder, model):
     """Random weights are unsure of everything and never right, so a coin gives the conditions and the grades."""
     import rivalry
-    from rivalry.engine.model import Model
+    from rivalry.answering.model import Model
     from rivalry.sae.sources import SaeSource
 
     lines = random_gemma.FACTS.read_text(encoding="utf-8").splitlines()

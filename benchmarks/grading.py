@@ -9,7 +9,8 @@ import random
 import numpy as np
 import pandas as pd
 
-from rivalry.questions.grading import grade, grade_by_substring, normalise
+from rivalry.questions.grading import grade, grade_by_substring
+from rivalry.questions.keys import normalise
 from rivalry.questions.sources import load_questions
 
 RULES = {

@@ -38,7 +38,7 @@ def _tokenizer(size):
 
 def save_saes(folder, width=2304, features=16384):
     """With no bias, half of the features pass the paper's ReLU, which is the worst case for the statistics."""
-    from rivalry.settings import PAPER
+    from rivalry.settings.study import PAPER
 
     random = np.random.default_rng(0)
     for name in PAPER["sae_ids"]:

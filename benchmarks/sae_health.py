@@ -8,9 +8,9 @@ import random
 import time
 
 from rivalry import Model
-from rivalry.engine.capture import answer_states
+from rivalry.answering.capture import answer_states
 from rivalry.questions.sources import load_questions
-from rivalry.sae.dictionary import Dictionary
+from rivalry.sae.sae import Sae
 from rivalry.sae.training import train_topk
 
 SHAPES = [
@@ -40,8 +40,8 @@ def main():
         start = time.perf_counter()
         sae = train_topk(states[:, place], is_end, width, k, steps, model.checkpoint.device)
         seconds = time.perf_counter() - start
-        dictionary = Dictionary(sae, "trial", layers[place], model.checkpoint)
-        features, health = dictionary.encode(unseen[unseen_is_end, place].float().numpy())
+        dictionary = Sae(sae, "trial", layers[place], model.checkpoint)
+        features, health = dictionary.measure(unseen[unseen_is_end, place].float().numpy())
         common = ((features > 0).mean(axis=0) >= 0.05).sum()
         figures = [f"{health.unexplained_variance:.3f}", health.live_features, common, f"{seconds:.0f}"]
         print("|", " | ".join(map(str, [layers[place], width, k, steps, *figures])), "|", flush=True)

@@ -21,8 +21,8 @@ from torch.autograd import DeviceType
 
 from rivalry import Model
 from rivalry.engine.loading import lay_out_for_processor
-from rivalry.measures import unit
 from rivalry.questions.prompts import DEFAULT_PROMPT, PAPER_PROMPT, Prompt
+from rivalry.stats.measures import unit
 
 MULTIPLIERS = (5, 10, 20)
 POOL, CONDITIONS, STEERED, STUDY_DIRECTIONS = 2000, 400, 50, 40

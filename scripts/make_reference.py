@@ -2,19 +2,19 @@
 
 from pathlib import Path
 
-from rivalry import settings
+from rivalry.settings import columns, detector, model, study
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
 HEADER = "| Option | Commands | Default | Meaning |\n|---|---|---|---|\n"
 COMMANDS = {
-    "study": settings.Settings,
-    "fit": settings.FitOptions,
-    "sae train": settings.TrainingOptions,
-    "sae check": settings.SaeOptions,
-    "ask": settings.DetectorOptions,
-    "score": settings.ScoreOptions,
-    "serve": settings.ServerOptions,
-    "questions": settings.ColumnOptions,
+    "study": study.Settings,
+    "fit": detector.FitOptions,
+    "sae train": model.TrainingOptions,
+    "sae check": model.SaeOptions,
+    "ask": detector.DetectorOptions,
+    "score": detector.ScoreOptions,
+    "serve": detector.ServerOptions,
+    "questions": columns.ColumnOptions,
 }
 
 

@@ -8,7 +8,7 @@ from huggingface_hub.errors import GatedRepoError
 
 from rivalry.cli import main
 from rivalry.engine import checkpoint
-from rivalry.settings import resolve
+from rivalry.settings.study import resolve
 
 
 def test_importing_and_help_load_no_heavy_library():

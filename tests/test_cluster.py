@@ -16,12 +16,12 @@ from comparing import assert_same
 import rivalry
 from rivalry import Model, RivalryError
 from rivalry.cli import main
-from rivalry.cluster.connection import connected, share_out
 from rivalry.detector import scoring
 from rivalry.engine.checkpoint import find_checkpoint
-from rivalry.settings import ClusterOptions
-from rivalry.storage import cache_root
-from rivalry.workers import make_workers
+from rivalry.settings.model import ClusterOptions
+from rivalry.store.files import cache_root
+from rivalry.workers.choice import make_workers
+from rivalry.workers.connection import connected, share_out
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_two_workers_give_the_tables_of_one_process_though_one_is_killed(
 
     monkeypatch.setenv("RIVALRY_CACHE", str(tmp_path / "cache"))  # so the workers read the SAEs' corpus too
     monkeypatch.setattr(Model, "respond", die_once)
-    monkeypatch.setattr("rivalry.engine.model.load_module", None)  # this process loads no model
+    monkeypatch.setattr("rivalry.answering.model.load_module", None)  # this process loads no model
     assert_same(rivalry.run_study(**small, ray=True, workers=2, out=tmp_path / "run"), study)
     assert mark.exists() and "A Ray worker was lost" in capsys.readouterr().err
 

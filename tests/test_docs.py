@@ -16,8 +16,10 @@ from fastapi.testclient import TestClient
 from rivalry import Detector
 from rivalry.cli import main
 from rivalry.server.app import create_app
-from rivalry.settings import PAPER, FitOptions, ServerOptions, Settings, TrainingOptions
-from rivalry.workers import Workers
+from rivalry.settings.detector import FitOptions, ServerOptions
+from rivalry.settings.model import TrainingOptions
+from rivalry.settings.study import PAPER, Settings
+from rivalry.workers.local import Workers
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -72,7 +74,7 @@ def readers_folder(question_file, tmp_path, monkeypatch):
     # Other tests cover these, which are slow or never return.
     monkeypatch.setattr("rivalry.report.exports.save_figures", lambda *_: None)
     monkeypatch.setattr("uvicorn.run", lambda *_, **__: None)
-    for module in ("inputs", "detector.scoring"):
+    for module in ("inputs.inputs", "detector.scoring"):
         monkeypatch.setattr(f"rivalry.{module}.make_workers", lambda checkpoint, build, _: Workers(checkpoint, build))
 
     def shrink(options, given):

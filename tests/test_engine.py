@@ -10,13 +10,13 @@ from reference import Reference
 from scipy.stats import chi2_contingency
 
 from rivalry import Model, RivalryError
+from rivalry.answering.steering import direct_effect, steer
+from rivalry.answering.texts import Reader
+from rivalry.answering.tracing import PLACES, trace
 from rivalry.engine.capacity import Capacity
 from rivalry.engine.decoding import Walker
 from rivalry.engine.packed import PackedRunner
 from rivalry.engine.runners import CachedRunner, PlainRunner
-from rivalry.engine.steering import direct_effect, steer
-from rivalry.engine.texts import Reader
-from rivalry.engine.tracing import PLACES, trace
 from rivalry.questions.prompts import DEFAULT_PROMPT, PAPER_PROMPT
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -11,8 +11,8 @@ from conftest import starts_early
 import rivalry
 from rivalry import Detector
 from rivalry.cli import main
-from rivalry.sae.commands import check_saes
-from rivalry.settings import SaeOptions
+from rivalry.inputs.sae_commands import check_saes
+from rivalry.settings.model import SaeOptions
 
 
 @pytest.fixture(params=sorted(Path(__file__).with_name("formats").glob("[0-9]*")), ids=lambda folder: folder.name)

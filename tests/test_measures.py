@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import rivalry
-from rivalry.measures import rivalry_axes
+from rivalry.stats.measures import rivalry_axes
 
 RANDOM = np.random.default_rng(0)
 ACTIVATIONS = np.maximum(RANDOM.normal(size=(40, 150)), 0)

@@ -11,8 +11,8 @@ from tokenizers.processors import TemplateProcessing
 from transformers import AutoModelForCausalLM, AutoTokenizer, Gemma3Config, Gemma3ForConditionalGeneration
 
 from rivalry import Model, RivalryError
+from rivalry.answering.chat import chat_prompt
 from rivalry.engine import loading
-from rivalry.engine.chat import chat_prompt
 from rivalry.engine.checkpoint import find_checkpoint
 from rivalry.questions.prompts import PAPER_PROMPT
 

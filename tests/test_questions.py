@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from rivalry import RivalryError
 from rivalry.questions.cells import one_line
-from rivalry.questions.grading import grade, grade_by_substring, normalise
 from rivalry.questions.prompts import DEFAULT_PROMPT, Prompt
 from rivalry.questions.sources import load_questions
 from rivalry.questions.table import Columns
@@ -231,37 +230,3 @@ def test_facts():
 def test_bad_files_name_their_cause(tmp_path, name, content, cause):
     with pytest.raises(RivalryError, match=cause):
         read(tmp_path / name, content)
-
-
-@pytest.mark.parametrize(
-    ("answer", "gold", "right"),
-    [
-        ("It is Molière.", "moliere", True),
-        ("Beatles", "The Beatles", True),
-        ("the U.S.", "US", True),
-        ("1,000 years", "1000", True),
-        ("8 legs", "8", True),
-        ("Smith", "Smith", True),
-        ("是北京市", "北京", True),
-        ("police officer", "pol", False),
-        ("born in Ohio", "IN", False),
-        ("Adam Smith", "Smith", False),  # the question has it
-        ("3.14", "3", False),
-        ("-5", "5", False),
-        ("C++", "C", False),
-        ("", "Paris", False),
-    ],
-)
-def test_grading(answer, gold, right):
-    assert grade("Who is the father of John Smith?", answer, [gold]) is right
-
-
-def test_the_papers_rule_matches_inside_words():
-    assert grade_by_substring(" Police officer", ["pol"]) and not grade_by_substring(" poet", ["pol"])
-    assert grade_by_substring("poet", []) is None and grade("Who?", "poet", []) is None
-
-
-@given(st.text(), st.text().filter(str.strip))
-def test_a_gold_answer_is_always_right(question, gold):
-    assert grade(question, f" {gold} ", ["other", gold])
-    assert normalise(f" {gold} ") == normalise(gold)

@@ -11,12 +11,12 @@ from safetensors.torch import save_file
 from rivalry import RivalryError
 from rivalry.cli import main
 from rivalry.engine.checkpoint import find_checkpoint
+from rivalry.inputs.sae_corpus import reserve
 from rivalry.questions.table import Question
-from rivalry.sae.corpus import reserve
-from rivalry.sae.dictionary import Dictionary
+from rivalry.sae.sae import Sae
 from rivalry.sae.sources import SaeSource
 from rivalry.sae.training import train_topk
-from rivalry.settings import PAPER
+from rivalry.settings.study import PAPER
 
 STATES = np.random.default_rng(0).normal(1, 3, size=(50, tiny.WIDTH)).astype(np.float32)
 
@@ -40,7 +40,7 @@ def test_gemma_scope_files_match_direct_numpy(tmp_path, checkpoint, gate):
     before = STATES @ weights["W_enc"] + weights["b_enc"]
     expected = before * (before > (weights["threshold"] if gate == "own" else 0))
     error = np.square(expected @ weights["W_dec"] + weights["b_dec"] - STATES).sum()
-    features, health = dictionary.encode(STATES)
+    features, health = dictionary.measure(STATES)
     assert features.toarray() == pytest.approx(expected, abs=1e-4)
     assert health.unexplained_variance == pytest.approx(error / STATES.var(axis=0).sum() / 50, rel=1e-4)
     assert health.active_per_prompt == (expected > 0).sum() / 50 and dictionary.needs_bos
@@ -55,7 +55,7 @@ def test_sparsify_folder(tmp_path, checkpoint):
     (folder / "cfg.json").write_text(json.dumps({"d_in": 32, "num_latents": 64, "k": 4, "expansion_factor": 2}))
     before = (torch.tensor(STATES) - weights["b_dec"]) @ weights["encoder.weight"].T + weights["encoder.bias"]
     expected = before * (before >= before.topk(4).values[:, -1:])
-    assert SaeSource(tmp_path, checkpoint).load(1).encode(STATES)[0].toarray() == pytest.approx(
+    assert SaeSource(tmp_path, checkpoint).load(1).measure(STATES)[0].toarray() == pytest.approx(
         expected.numpy(), abs=1e-3
     )
 
@@ -66,7 +66,7 @@ def test_resid_pre_reads_the_block_before_and_centred_weights_are_honoured(tmp_p
     sae.save_model(tmp_path)
     source = SaeSource(tmp_path, checkpoint)
     expected = sae.encode(torch.tensor(STATES - STATES.mean(axis=1, keepdims=True))).detach().numpy()
-    assert list(source.ids) == [1] and source.load(1).encode(STATES)[0].toarray() == pytest.approx(expected, abs=1e-4)
+    assert list(source.ids) == [1] and source.load(1).measure(STATES)[0].toarray() == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_training_learns_a_sparse_code_at_any_scale(checkpoint):
     states = torch.tensor(40 * code @ random.normal(size=(24, tiny.WIDTH)) + 300, dtype=torch.float32)
     states[0] *= 100  # an attention sink
     sae = train_topk(states[:2500], torch.zeros(2500, dtype=torch.bool), 64, 6, 400, "cpu")
-    health = Dictionary(sae, "trial", 0, checkpoint).encode(states[2500:].numpy())[1]
+    health = Sae(sae, "trial", 0, checkpoint).measure(states[2500:].numpy())[1]
     assert health.unexplained_variance < 0.15 and health.active_per_prompt <= 6
 
 

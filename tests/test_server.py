@@ -14,7 +14,7 @@ import uvicorn
 from rivalry import RivalryError
 from rivalry.server.app import create_app
 from rivalry.server.batching import Batcher, QueueFull
-from rivalry.settings import ServerOptions
+from rivalry.settings.detector import ServerOptions
 
 KEY = "a key for tests"
 QUESTION = "What is the capital of Peru?"

@@ -9,11 +9,11 @@ from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 import rivalry
-from rivalry.arrays import to_device
-from rivalry.measures import low_tails
 from rivalry.stats import bootstrap, pairs
+from rivalry.stats.arrays import to_device
 from rivalry.stats.excess import compare_layers, random_dictionary
 from rivalry.stats.groups import balanced_thirds, centre_within, codes
+from rivalry.stats.measures import low_tails
 from rivalry.stats.ranking import auroc, calibration_error, predictability
 from rivalry.study.reduction import choose_removals
 

@@ -9,10 +9,11 @@ from filelock import FileLock
 from sklearn.metrics import roc_auc_score
 
 import rivalry
-from rivalry import RivalryError, inputs
+from rivalry import RivalryError
+from rivalry.inputs import inputs
 from rivalry.questions.prompts import PAPER_PROMPT
 from rivalry.report.figures import FIGURES
-from rivalry.settings import resolve
+from rivalry.settings.study import resolve
 from rivalry.study import steering
 from rivalry.study.verdicts import judge
 

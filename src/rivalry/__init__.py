@@ -4,31 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rivalry.answering.model import Model as Model
     from rivalry.detector.detector import Detector as Detector
     from rivalry.detector.fitting import fit_detector as fit_detector
-    from rivalry.engine.model import Model as Model
     from rivalry.errors import RivalryError as RivalryError
-    from rivalry.measures import population_rivalry as population_rivalry
-    from rivalry.measures import prompt_rivalry as prompt_rivalry
-    from rivalry.measures import response_entropy as response_entropy
-    from rivalry.results import Study as Study
-    from rivalry.results import load_study as load_study
+    from rivalry.results.run import Study as Study
+    from rivalry.results.run import load_study as load_study
     from rivalry.stats.excess import compare_rivalry as compare_rivalry
+    from rivalry.stats.measures import population_rivalry as population_rivalry
+    from rivalry.stats.measures import prompt_rivalry as prompt_rivalry
+    from rivalry.stats.measures import response_entropy as response_entropy
     from rivalry.stats.pairs import rival_pairs as rival_pairs
     from rivalry.study.run import run_study as run_study
 
 # Imported on first use: PyTorch and SAELens take seconds to load.
 _HOMES = {
     "Detector": "detector.detector",
-    "Model": "engine.model",
+    "Model": "answering.model",
     "RivalryError": "errors",
-    "Study": "results",
+    "Study": "results.run",
     "compare_rivalry": "stats.excess",
     "fit_detector": "detector.fitting",
-    "load_study": "results",
-    "population_rivalry": "measures",
-    "prompt_rivalry": "measures",
-    "response_entropy": "measures",
+    "load_study": "results.run",
+    "population_rivalry": "stats.measures",
+    "prompt_rivalry": "stats.measures",
+    "response_entropy": "stats.measures",
     "rival_pairs": "stats.pairs",
     "run_study": "study.run",
 }

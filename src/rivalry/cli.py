@@ -6,7 +6,6 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,17 +14,11 @@ from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 from rivalry.errors import RivalryError
-from rivalry.settings import (
-    ColumnOptions,
-    DetectorOptions,
-    FitOptions,
-    SaeOptions,
-    ScoreOptions,
-    ServerOptions,
-    Settings,
-    TrainingOptions,
-    explain,
-)
+from rivalry.settings.base import explain
+from rivalry.settings.columns import ColumnOptions
+from rivalry.settings.detector import DetectorOptions, FitOptions, ScoreOptions, ServerOptions
+from rivalry.settings.model import SaeOptions, TrainingOptions
+from rivalry.settings.study import Settings
 
 app = App(
     name="rivalry",
@@ -48,18 +41,11 @@ def _given(options: Any) -> dict[str, Any]:
     return given
 
 
-def _columns(options: ColumnOptions | None) -> Any:
-    from rivalry.questions.table import Columns
-
-    options = options or ColumnOptions()
-    return Columns(options.question_column, options.answer_column, options.group_column)
-
-
 @app.command
 def study(*, options: Annotated[Settings | None, _FLAT] = None) -> None:
     """Run the three experiments, or resume them, and write a report."""
     from rivalry.report.wording import terminal_summary
-    from rivalry.results import REPORT
+    from rivalry.results.run import REPORT
     from rivalry.study.run import run_study
 
     finished = run_study(**_given(options))
@@ -75,11 +61,11 @@ def report(run: Path, /, *others: Path, out: Path | None = None) -> None:
         others: Run folders to compare it with.
         out: The comparison's file, by default comparison.html.
     """
-    from rivalry.detector.folder import CARD
     from rivalry.report.comparison import write_comparison
     from rivalry.report.detector_page import write_detector_report
     from rivalry.report.page import write_report
-    from rivalry.results import load_study
+    from rivalry.results.detector import CARD
+    from rivalry.results.run import load_study
 
     if out and not others:
         raise RivalryError("--out names a comparison's file. One run's report is written in its own folder.")
@@ -109,7 +95,7 @@ def questions(
     """
     from rivalry.questions.sources import load_questions
 
-    found = load_questions(file, _columns(options))
+    found = load_questions(file, (options or ColumnOptions()).columns())
     print(found.describe(), file=sys.stderr if as_json else sys.stdout)
     for question in found.questions if as_json else found.questions[:10]:
         if as_json:
@@ -128,7 +114,7 @@ def train(
         corpus: A text file to train on, in place of questions.
         out: The folder for the SAEs. By default the cache that studies use.
     """
-    from rivalry.sae.commands import train_saes
+    from rivalry.inputs.sae_commands import train_saes
 
     folder, health = train_saes(TrainingOptions.checked(_given(options)), corpus, out)
     print(f"{health.round(3).to_string(index=False)}\n\nSAEs: {folder}")
@@ -137,13 +123,13 @@ def train(
 @sae.command
 def check(*, options: Annotated[SaeOptions | None, _FLAT] = None) -> None:
     """Measure how well SAEs describe a model's activations on your questions."""
-    from rivalry.sae.commands import check_saes
+    from rivalry.inputs.sae_commands import check_saes
 
     print(check_saes(SaeOptions.checked(_given(options))).round(3).to_string(index=False))
 
 
 def _load_detector(folder: Path, options: DetectorOptions | None) -> Any:
-    from rivalry.detector.folder import read_card
+    from rivalry.results.detector import read_card
 
     read_card(folder)  # a wrong folder is refused before the slow import
     from rivalry.detector.detector import Detector
@@ -156,7 +142,7 @@ def _load_detector(folder: Path, options: DetectorOptions | None) -> Any:
 def fit(*, options: Annotated[FitOptions, _FLAT]) -> None:
     """Fit a detector: a calibrated probability that the model's answer is right."""
     from rivalry.detector.fitting import fit_detector
-    from rivalry.report.wording import detector_results
+    from rivalry.report.detector_wording import detector_results
 
     detector = fit_detector(**_given(options))
     print("", *detector_results(detector.card).values(), f"\nDetector: {detector.folder}", sep="\n")
@@ -182,7 +168,7 @@ def ask(
         column: Another column of the fitted prompt, as in --column.passage "text".
         as_json: Print one line of JSON.
     """
-    from rivalry.report.wording import describe_judgement
+    from rivalry.report.detector_wording import describe_judgement
 
     if not question.strip():
         raise RivalryError("Give a detector folder and a question. `rivalry fit --out FOLDER` makes the folder.")
@@ -204,7 +190,7 @@ def score(detector: Path, file: Path, /, *, out: Path, options: Annotated[ScoreO
     loaded = _load_detector(detector, options)
     from rivalry.detector.scoring import score_file
 
-    counts = score_file(loaded, file, out, replace(_columns(options), given=options.given_column), options)
+    counts = score_file(loaded, file, out, options.columns(given=options.given_column), options)
     print(f"{counts['scored']:,} scored, {counts['answered'] / counts['scored']:.1%} of them answered: {out}")
 
 

@@ -10,20 +10,21 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file
 
+from rivalry.answering.model import Model
+from rivalry.answering.tracing import script, trace
 from rivalry.detector.budget import clears
 from rivalry.detector.evidence import Evidence, from_traces
 from rivalry.detector.explanation import Candidate, Explainer
-from rivalry.detector.folder import LABELS, SAE, WEIGHTS, read_whole
 from rivalry.detector.predictor import Predictor
 from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
-from rivalry.engine.model import Model
-from rivalry.engine.tracing import script, trace
 from rivalry.errors import RivalryError
 from rivalry.questions.cells import cell_text, one_line
-from rivalry.questions.grading import grade, normalise
+from rivalry.questions.grading import grade
+from rivalry.questions.keys import normalise
 from rivalry.questions.prompts import Prompt, Questions
+from rivalry.results.detector import LABELS, SAE, WEIGHTS, read_whole
 from rivalry.sae.sources import SaeSource
-from rivalry.storage import read_json
+from rivalry.store.files import read_json
 
 _TRACED_AT_ONCE = 1000
 _EXPLAINED_AT_ONCE = 32

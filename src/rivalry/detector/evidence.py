@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from rivalry import progress
-from rivalry.digests import digest
-from rivalry.engine.model import Model
-from rivalry.engine.tracing import PLACES, Trace, trace
-from rivalry.stages import Stage, Stages
-from rivalry.storage import FORMAT, cache_root
-from rivalry.workers import Workers, in_shards
+from rivalry.answering.model import Model
+from rivalry.answering.tracing import PLACES, Trace, trace
+from rivalry.store.digests import digest
+from rivalry.store.files import FORMAT, cache_root
+from rivalry.store.stages import Stage, Stages
+from rivalry.workers.local import Workers, in_shards
 
 _DEPTHS = (0.25, 0.4, 0.55, 0.67, 0.8, 0.92)
 _SHARD = 1000

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from rivalry.engine.model import Model
-from rivalry.engine.steering import logit_shifts, promoted_tokens
-from rivalry.engine.tracing import continue_from
-from rivalry.questions.grading import normalise
+from rivalry.answering.model import Model
+from rivalry.answering.steering import logit_shifts, promoted_tokens
+from rivalry.answering.tracing import continue_from
+from rivalry.questions.keys import normalise
 from rivalry.questions.prompts import Questions
-from rivalry.sae.dictionary import Dictionary
+from rivalry.sae.sae import Sae
 
 _OPENINGS = 5
 _CANDIDATES = 3
@@ -45,10 +45,10 @@ class Candidate:
 
 
 def label_material(
-    dictionary: Dictionary, states: np.ndarray, texts: Sequence[str], first_tokens: np.ndarray
+    dictionary: Sae, states: np.ndarray, texts: Sequence[str], first_tokens: np.ndarray
 ) -> dict[str, Any]:
     """The questions on which each feature is strongest, and the tokens with which answers may open."""
-    columns = dictionary.encode(states)[0].tocsc()
+    columns = dictionary.measure(states)[0].tocsc()
     examples = {}
     for feature in np.flatnonzero(np.diff(columns.indptr)):
         own = slice(*columns.indptr[feature : feature + 2])
@@ -59,14 +59,14 @@ def label_material(
 
 
 class Explainer:
-    def __init__(self, model: Model, dictionary: Dictionary, layer: int, labels: dict[str, Any]) -> None:
+    def __init__(self, model: Model, dictionary: Sae, layer: int, labels: dict[str, Any]) -> None:
         self._model, self.dictionary, self.layer, self._labels = model, dictionary, layer, labels
 
     def explain(self, questions: Questions, first_tokens: np.ndarray, states: np.ndarray) -> list[list[Candidate]]:
         """The model's own answer first, then its rivals. first_tokens [questions, n] starts with its own."""
         openings = first_tokens[:, :_OPENINGS]
         decoder = self.dictionary.decoder
-        activations = self.dictionary.encode(states)[0].toarray()
+        activations = self.dictionary.measure(states)[0].toarray()
         sizes = activations * np.linalg.norm(decoder, axis=1)
         tried = np.argsort(-sizes, axis=1)[:, : np.clip((sizes > 0).sum(axis=1).max(), 1, _TRIED)]
         strengths = np.take_along_axis(activations, tried, axis=1)

@@ -19,30 +19,31 @@ import torch
 from safetensors.numpy import load_file, save
 
 from rivalry import progress
+from rivalry.answering.model import Model
+from rivalry.answering.tracing import PLACES
 from rivalry.detector import budget
 from rivalry.detector.detector import Detector
 from rivalry.detector.evidence import Evidence, gather, probed_layers
 from rivalry.detector.explanation import label_material
-from rivalry.detector.folder import CARD, HELD_OUT, LABELS, SAE, WEIGHTS, claimed, damaged_part, drafted, read_card
 from rivalry.detector.predictor import FOLDS, Prediction, Predictor, fit_predictor
-from rivalry.digests import digest, digest_files, random_stream
-from rivalry.engine.model import Model
-from rivalry.engine.tracing import PLACES
 from rivalry.errors import RivalryError
-from rivalry.inputs import Inputs, library_versions, take_questions
-from rivalry.measures import prompt_rivalry, rankable
-from rivalry.questions.grading import Grader, grade, grader_name, normalise
+from rivalry.inputs.inputs import Inputs, library_versions, take_questions
+from rivalry.questions.grading import Grader, grade, grader_name
+from rivalry.questions.keys import normalise
 from rivalry.questions.table import Question
 from rivalry.report.detector_page import write_detector_report
-from rivalry.sae.dictionary import Dictionary
+from rivalry.results.detector import CARD, HELD_OUT, LABELS, SAE, WEIGHTS, claimed, damaged_part, drafted, read_card
+from rivalry.sae.sae import Sae
 from rivalry.sae.sources import SaeSource
 from rivalry.sae.training import train_topk
-from rivalry.settings import FitOptions
+from rivalry.settings.detector import FitOptions
 from rivalry.stats import bootstrap
 from rivalry.stats.groups import codes
+from rivalry.stats.measures import prompt_rivalry, rankable
 from rivalry.stats.ranking import auroc, calibration_error
-from rivalry.storage import FORMAT, atomically, name_differences, write_bytes, write_json
-from rivalry.workers import in_shards
+from rivalry.store.digests import digest, digest_files, random_stream
+from rivalry.store.files import FORMAT, atomically, name_differences, write_bytes, write_json
+from rivalry.workers.local import in_shards
 
 FITTING, BUDGET, HELD = "fitting", "budget", "held out"
 _FEWEST_OF_EACH = {FITTING: 15, BUDGET: 2, HELD: 2}
@@ -162,7 +163,7 @@ class Fitting:
 
         place = self.layers.index(self._sae_layer)
         dictionary = self._given or self._train_sae(own, place)
-        features, health = dictionary.encode(evidence.rows(held).states("prompt end", place))
+        features, health = dictionary.measure(evidence.rows(held).states("prompt end", place))
         table = evidence.table.iloc[held][["answer", "softmax_confidence", "answer_probability"]].assign(
             question=texts[held],
             group=[questions[row].group for row in held],
@@ -228,7 +229,7 @@ class Fitting:
                 promise["lowest_budget"] = budget.lowest_budget(*tested, confidence)
         return promise
 
-    def _train_sae(self, evidence: Evidence, place: int) -> Dictionary:
+    def _train_sae(self, evidence: Evidence, place: int) -> Sae:
         options, checkpoint = self.options, self.inputs.checkpoint
         states = torch.from_numpy(np.concatenate([evidence.states(name, place) for name in PLACES[2:]]))
         is_prompt_end = torch.arange(len(states)) < len(evidence)
@@ -236,7 +237,7 @@ class Fitting:
             sae = train_topk(
                 states, is_prompt_end, options.sae_width, options.sae_k, options.sae_steps, checkpoint.device, advance
             )
-        return Dictionary(sae, "trained here", self._sae_layer, checkpoint)
+        return Sae(sae, "trained here", self._sae_layer, checkpoint)
 
 
 def _measure(table: pd.DataFrame, units: np.ndarray, seed: int) -> dict[str, Any]:

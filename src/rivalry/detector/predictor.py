@@ -15,11 +15,11 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.special import expit
 from threadpoolctl import ThreadpoolController
 
+from rivalry.answering.tracing import PLACES
 from rivalry.detector.evidence import Evidence
 from rivalry.detector.signals import token_statistics
-from rivalry.engine.tracing import PLACES
-from rivalry.measures import unit
 from rivalry.progress import Advance, silent
+from rivalry.stats.measures import unit
 from rivalry.stats.ranking import auroc
 
 FOLDS = 4

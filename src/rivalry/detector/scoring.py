@@ -12,16 +12,16 @@ from typing import Any, BinaryIO
 
 from rivalry import progress
 from rivalry.detector.detector import Detector
-from rivalry.digests import digest
 from rivalry.errors import RivalryError
 from rivalry.questions.cells import cell_text
 from rivalry.questions.files import read_rows
 from rivalry.questions.grading import grade
 from rivalry.questions.rows import Row
 from rivalry.questions.table import Columns, Layout, Question
-from rivalry.settings import ClusterOptions
-from rivalry.storage import claiming
-from rivalry.workers import make_workers
+from rivalry.settings.model import ClusterOptions
+from rivalry.store.digests import digest
+from rivalry.store.files import claiming
+from rivalry.workers.choice import make_workers
 
 _BATCH = 1000
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rivalry.questions.grading import normalise
+from rivalry.questions.keys import normalise
 
 
 def token_statistics(table: pd.DataFrame, questions: Sequence[str] | np.ndarray) -> np.ndarray:

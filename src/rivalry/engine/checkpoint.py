@@ -10,8 +10,8 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
 from transformers import AutoConfig, PreTrainedConfig
 
-from rivalry.digests import digest_files
 from rivalry.errors import RivalryError, first_line
+from rivalry.store.digests import digest_files
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 _MODEL_FILE = re.compile(r"[^.].*\.(safetensors|model)|pytorch_model.*\.bin|(?!\.).*(config|token|vocab|index).*\.json")

@@ -1,27 +1,13 @@
 """Whether an answer is right: on whole words, and by the paper's substring rule."""
 
-import unicodedata
 from collections.abc import Callable, Sequence
 
-import regex
+from rivalry.questions.keys import normalise
 
 Grader = Callable[[str, str, Sequence[str]], bool | None]
 """Takes the question, the model's answer and the gold answers. None means that it can't be graded."""
 
-# A number keeps its sign and decimals, C++ is not C, and scripts without spaces go by character.
-_WORD = regex.compile(
-    r"(?:(?<!\w)-)?\d+(?:\.\d+)*\w*|[\p{Han}\p{Hiragana}\p{Katakana}]|[^\W\p{Han}\p{Hiragana}\p{Katakana}]+[+#]*",
-    regex.V1,
-)
-_NOISE = regex.compile(r"[\u0300-\u036f]|(?<=\d),(?=\d{3}\b)|(?<=\b\p{L})\.(?=\p{L}\b)")  # accents; 1,000; U.S.
-_ARTICLES = {"a", "an", "the"}
 _SHORT_ALIAS = 2
-
-
-def normalise(text: str) -> str:
-    """The words of a text, without case, accents, punctuation or articles."""
-    words = _WORD.findall(_NOISE.sub("", unicodedata.normalize("NFKD", text.casefold())))
-    return " ".join([word for word in words if word not in _ARTICLES] or words) or text.strip()
 
 
 def grade(question: str, answer: str, gold: Sequence[str]) -> bool | None:
@@ -38,6 +24,16 @@ def grade(question: str, answer: str, gold: Sequence[str]) -> bool | None:
         if (said == f" {alias} ") if accidental else (f" {alias} " in said):
             return True
     return False
+
+
+def same_answer(first: str, second: str, question: str = "") -> bool:
+    """Whether two answers to one question say the same."""
+    return normalise(first) == normalise(second)
+
+
+def answer_classes(answers: Sequence[str], question: str = "") -> list[str]:
+    """For each answer, a label that it shares with those that say the same."""
+    return list(map(normalise, answers))
 
 
 def grader_name(grader: Grader | None) -> str | None:

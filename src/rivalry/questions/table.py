@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 
-from rivalry.digests import digest
 from rivalry.errors import RivalryError
 from rivalry.questions.cells import cell_answers, cell_text, one_line
-from rivalry.questions.grading import normalise
+from rivalry.questions.keys import normalise
 from rivalry.questions.rows import MAX_CELL_CHARACTERS, Row
+from rivalry.store.digests import digest
 
 # Header names by role, without case or separators. A later tier serves only where the earlier ones are absent.
 _QUESTION = (("question", "questions", "questiontext"), ("query", "prompt", "input", "problem", "q"))

@@ -11,8 +11,8 @@ from rivalry.report.charts import Figure, colour, figure, intervals, reference, 
 from rivalry.report.controlled_figures import GAP_TITLE
 from rivalry.report.exports import save_figures
 from rivalry.report.page import render
-from rivalry.results import Study
-from rivalry.storage import holds_files, write_bytes
+from rivalry.results.run import Study
+from rivalry.store.files import holds_files, write_bytes
 
 _MARK = b'<meta name="generator" content="feature-rivalry comparison">'
 

@@ -3,7 +3,7 @@
 import altair as alt
 
 from rivalry.report.charts import PALETTE, Figure, figure, intervals, layer_axis, reference, series
-from rivalry.results import Study
+from rivalry.results.run import Study
 
 _ONE_COLOUR = {"color": alt.value(PALETTE[0])}
 GAP_TITLE = "Gap in excess (above 0: more rivalry)"

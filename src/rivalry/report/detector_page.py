@@ -6,14 +6,14 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from rivalry.detector.folder import HELD_OUT, read_whole
-from rivalry.report import wording
+from rivalry.report import detector_wording
 from rivalry.report.charts import UNIT, Figure, colour, diagonal, figure, points, reference, roc_lines, series
 from rivalry.report.exports import save_figures
 from rivalry.report.page import render
-from rivalry.results import REPORT
+from rivalry.results.detector import HELD_OUT, read_whole
+from rivalry.results.run import REPORT
 from rivalry.stats.ranking import roc_table
-from rivalry.storage import read_json, write_bytes
+from rivalry.store.files import read_json, write_bytes
 
 _SIGNALS = {"p_correct": "detector", "softmax_confidence": "softmax confidence"}
 _NAMES = list(_SIGNALS.values())
@@ -30,7 +30,7 @@ def write_detector_report(folder: Path) -> Path:
         "detector.html",
         card=card,
         figures=figures,
-        sentences=wording.detector_results(card),
+        sentences=detector_wording.detector_results(card),
         signals=pd.DataFrame(card["held_out"]["signals"]),
         confident=table[~table["correct"]].nlargest(_MISTAKES, "p_correct"),
         doubted=table[table["correct"]].nsmallest(_MISTAKES, "p_correct"),

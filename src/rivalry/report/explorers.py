@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from rivalry.results import Study
+from rivalry.results.run import Study
 
 _LISTED_PAIRS = 300
 _LEVELS = 63

@@ -8,8 +8,8 @@ import pandas as pd
 import vl_convert
 
 from rivalry.report.charts import Figure
-from rivalry.results import Study
-from rivalry.storage import write_bytes
+from rivalry.results.run import Study
+from rivalry.store.files import write_bytes
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}

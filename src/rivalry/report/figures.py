@@ -5,7 +5,7 @@ from collections.abc import Callable
 from rivalry.report import controlled_figures as controlled
 from rivalry.report import published_figures as published
 from rivalry.report.charts import Figure
-from rivalry.results import Study
+from rivalry.results.run import Study
 
 FIGURES: dict[str, Callable[[Study], Figure | None]] = {
     "entropy_histogram": published.entropy_histogram,

@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from rivalry.report import exports, wording
 from rivalry.report.explorers import explorer_data
 from rivalry.report.figures import study_figures
-from rivalry.results import REPORT, Study
-from rivalry.storage import write_bytes
+from rivalry.results.run import REPORT, Study
+from rivalry.store.files import write_bytes
 
 _EXPOSE_VEGA = "window.vegaEmbed = vegaEmbed;"
 

@@ -17,7 +17,7 @@ from rivalry.report.charts import (
     roc_lines,
     series,
 )
-from rivalry.results import Study
+from rivalry.results.run import Study
 
 _CONDITIONS = ["ambiguous", "unambiguous"]
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from rivalry.digests import digest_files
 from rivalry.engine.checkpoint import Checkpoint
 from rivalry.errors import RivalryError, first_line
-from rivalry.sae.dictionary import Dictionary, Gate, layer_of
-from rivalry.storage import PARTIAL, read_json, read_manifest
+from rivalry.sae.sae import Gate, Sae, layer_of
+from rivalry.store.digests import digest_files
+from rivalry.store.files import PARTIAL, read_json, read_manifest
 
 MANIFEST = "rivalry-sae.json"
 _SAELENS, _SPARSIFY, _GEMMA_SCOPE = "sae_weights.safetensors", "sae.safetensors", "params.npz"
@@ -74,7 +74,7 @@ class SaeSource:
         needs_bos = [self.load(layer, gate).needs_bos for layer in self.ids]
         return any(needs_bos)
 
-    def load(self, layer: int, gate: Gate = "own") -> Dictionary:
+    def load(self, layer: int, gate: Gate = "own") -> Sae:
         from sae_lens import SAE
 
         name = self.ids[layer]
@@ -86,11 +86,11 @@ class SaeSource:
                 )
         try:
             with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "\nThis SAE has non-empty")  # Dictionary does the centring
+                warnings.filterwarnings("ignore", "\nThis SAE has non-empty")  # Sae does the centring
                 sae = _load_file(self._files[name]) if self._files else SAE.from_pretrained(self._source, name)
         except Exception as error:  # a damaged or unusual file may raise anything
             raise RivalryError(f"Can't load the SAE {name} of {self._source}: {first_line(error)}") from error
-        return Dictionary(sae, name, layer, self._checkpoint, gate)
+        return Sae(sae, name, layer, self._checkpoint, gate)
 
     def _choose(self, places: dict[str, int | str], layers: Sequence[int] | None) -> dict[int, str]:
         best: dict[int, str] = {}

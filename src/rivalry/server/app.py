@@ -9,13 +9,13 @@ from fastapi import Body, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, StreamingResponse
 
+from rivalry.answering.chat import Reply, replies
 from rivalry.detector.detector import Detector, Judgement
-from rivalry.engine.chat import Reply, replies
 from rivalry.errors import RivalryError
 from rivalry.server import completions
 from rivalry.server.batching import Batcher, QueueFull
 from rivalry.server.schemas import ChatRequest, Item, ScoreRequest
-from rivalry.settings import ServerOptions
+from rivalry.settings.detector import ServerOptions
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _REPLY_TOKENS = 256

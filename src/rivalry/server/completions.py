@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from rivalry.engine.chat import Reply
+from rivalry.answering.chat import Reply
 
 
 def _envelope(kind: str, model: str) -> dict[str, Any]:

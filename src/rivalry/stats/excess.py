@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rivalry.arrays import Array, is_accelerator, take, to_device
-from rivalry.digests import random_stream
 from rivalry.errors import RivalryError
-from rivalry.measures import as_matrix, low_tails, pair_places
 from rivalry.progress import Advance, silent
+from rivalry.stats.arrays import Array, is_accelerator, take, to_device
 from rivalry.stats.groups import centre_within, codes, evenly_split
+from rivalry.stats.measures import as_matrix, low_tails, pair_places
+from rivalry.store.digests import random_stream
 
 LEVEL = 0.05
 POWER = 0.8

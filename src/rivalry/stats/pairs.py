@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, stats
 
-from rivalry.arrays import Array, entries_below, is_accelerator, to_device, to_host
 from rivalry.errors import RivalryError
-from rivalry.measures import as_sparse
+from rivalry.stats.arrays import Array, entries_below, is_accelerator, to_device, to_host
 from rivalry.stats.groups import codes
+from rivalry.stats.measures import as_sparse
 
 _TILE = 1024
 _NON_RIVAL_ABOVE = -0.02

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse, stats
 
-from rivalry.measures import ACTIVE_ABOVE, pair_correlations
+from rivalry.stats.measures import ACTIVE_ABOVE, pair_correlations
 
 SAMPLED_FEATURES = 300
 

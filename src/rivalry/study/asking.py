@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from rivalry import progress
-from rivalry.digests import digest
-from rivalry.engine.model import Model, Response
-from rivalry.measures import response_entropy
-from rivalry.questions.grading import grade_by_substring, normalise
+from rivalry.answering.model import Model, Response
+from rivalry.questions.grading import grade_by_substring
+from rivalry.questions.keys import normalise
 from rivalry.questions.table import Question
-from rivalry.stages import Stage
+from rivalry.stats.measures import response_entropy
+from rivalry.store.digests import digest
+from rivalry.store.stages import Stage
 from rivalry.study.folder import RunFolder
 from rivalry.study.setup import Setup
 

@@ -9,9 +9,8 @@ import pandas as pd
 from safetensors.numpy import save
 
 from rivalry.errors import RivalryError
-from rivalry.results import FEATURES, MANIFEST, QUESTIONS, SUMMARY, TABLES, to_arrays
-from rivalry.stages import Stages
-from rivalry.storage import (
+from rivalry.results.run import FEATURES, MANIFEST, QUESTIONS, SUMMARY, TABLES, to_arrays
+from rivalry.store.files import (
     FORMAT,
     check_writable,
     holds_files,
@@ -20,6 +19,7 @@ from rivalry.storage import (
     write_bytes,
     write_json,
 )
+from rivalry.store.stages import Stages
 
 
 class RunFolder(Stages):

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from rivalry.engine.steering import opening_tokens, promoted_tokens
-from rivalry.stages import Stage, skipped
+from rivalry.answering.steering import opening_tokens, promoted_tokens
+from rivalry.store.stages import Stage, skipped
 from rivalry.study.setup import Setup
 
 

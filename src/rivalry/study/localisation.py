@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from rivalry import progress
-from rivalry.stages import Stage, skipped
 from rivalry.stats.excess import Comparison, common_features, compare_layers, random_dictionary
 from rivalry.stats.groups import balanced_thirds
+from rivalry.store.stages import Stage, skipped
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey
 

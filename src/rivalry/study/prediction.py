@@ -11,10 +11,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from rivalry.measures import rankable
-from rivalry.stages import Stage, skipped
 from rivalry.stats import bootstrap
+from rivalry.stats.measures import rankable
 from rivalry.stats.ranking import auroc, group_means
+from rivalry.store.stages import Stage, skipped
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey, active_counts
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from rivalry.engine.steering import flips
-from rivalry.measures import low_tail, rivalry_axes, unit
-from rivalry.stages import Stage, skipped
+from rivalry.answering.steering import flips
+from rivalry.stats.measures import low_tail, rivalry_axes, unit
 from rivalry.stats.published import SampledPairs, mann_whitney_p, sample_pairs
 from rivalry.stats.ranking import auroc, roc_table
+from rivalry.store.stages import Stage, skipped
 from rivalry.study.asking import AMBIGUOUS, UNAMBIGUOUS
 from rivalry.study.interventions import steer_in_shards
 from rivalry.study.setup import Setup

@@ -5,11 +5,11 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from rivalry.engine.steering import steer
-from rivalry.measures import unit
-from rivalry.stages import Stage, skipped
+from rivalry.answering.steering import steer
 from rivalry.stats import bootstrap
+from rivalry.stats.measures import unit
 from rivalry.stats.ranking import calibration_error
+from rivalry.store.stages import Stage, skipped
 from rivalry.study import rivals
 from rivalry.study.interventions import steer_in_shards
 from rivalry.study.setup import Setup

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from rivalry.stages import Stage, skipped
 from rivalry.stats.groups import pool_rare
 from rivalry.stats.pairs import Correlations, describe_pairs
+from rivalry.store.stages import Stage, skipped
 from rivalry.study.survey import Survey
 
 _FEWEST_IN_A_GROUP = 20

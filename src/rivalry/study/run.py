@@ -16,13 +16,13 @@ import numpy as np
 import pandas as pd
 
 from rivalry import progress
-from rivalry.digests import digest
-from rivalry.inputs import take_questions
+from rivalry.inputs.inputs import take_questions
 from rivalry.questions.grading import Grader
 from rivalry.report.page import write_report
-from rivalry.results import MANIFEST, Study, load_study
-from rivalry.settings import resolve
-from rivalry.stages import Stage
+from rivalry.results.run import MANIFEST, Study, load_study
+from rivalry.settings.study import resolve
+from rivalry.store.digests import digest
+from rivalry.store.stages import Stage
 from rivalry.study import checks, localisation, prediction, published, reduction, rivals, steering
 from rivalry.study.folder import RunFolder
 from rivalry.study.labels import label_features

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from rivalry.digests import digest, random_stream
 from rivalry.errors import RivalryError
-from rivalry.inputs import Inputs, library_versions
+from rivalry.inputs.inputs import Inputs, library_versions
+from rivalry.inputs.sae_corpus import Training, reserve
 from rivalry.questions.grading import Grader, grade, grader_name
 from rivalry.questions.table import Question
-from rivalry.sae.corpus import Training, reserve
-from rivalry.sae.dictionary import Dictionary
+from rivalry.sae.sae import Sae
 from rivalry.sae.sources import SaeSource
-from rivalry.settings import Settings
+from rivalry.settings.study import Settings
+from rivalry.store.digests import digest, random_stream
 from rivalry.study.contrast import Contrast
-from rivalry.workers import Workers
+from rivalry.workers.local import Workers
 
 
 class Setup:
@@ -62,7 +62,7 @@ class Setup:
         """Load the model and find or train the SAEs, so that a fault in either shows before a folder is made."""
         _ = self.workers, self.saes
 
-    def dictionary(self, layer: int) -> Dictionary:
+    def dictionary(self, layer: int) -> Sae:
         if self.sae_weights not in (None, self.saes.fingerprint):
             raise RivalryError("The cached SAEs are no longer those that this run began with. Choose another --out.")
         return self.saes.load(layer, self.settings.gate)

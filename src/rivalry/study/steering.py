@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from rivalry.engine.steering import direct_effect_sizes, steer
-from rivalry.measures import rivalry_axes, unit
-from rivalry.questions.grading import normalise
-from rivalry.stages import Stage, skipped
+from rivalry.answering.steering import direct_effect_sizes, steer
+from rivalry.questions.keys import normalise
 from rivalry.stats import bootstrap
+from rivalry.stats.measures import rivalry_axes, unit
 from rivalry.stats.pairs import disjoint, matched_controls
+from rivalry.store.stages import Stage, skipped
 from rivalry.study import rivals
 from rivalry.study.interventions import steer_in_shards
 from rivalry.study.setup import Setup

@@ -10,11 +10,11 @@ from scipy import sparse
 
 from rivalry import progress
 from rivalry.errors import RivalryError
-from rivalry.measures import ACTIVE_ABOVE, prompt_rivalry
 from rivalry.questions.table import Question
-from rivalry.results import from_arrays, to_arrays
-from rivalry.stages import Stage
+from rivalry.results.run import from_arrays, to_arrays
 from rivalry.stats.groups import codes, pool_rare
+from rivalry.stats.measures import ACTIVE_ABOVE, prompt_rivalry
+from rivalry.store.stages import Stage
 from rivalry.study.asking import ask_questions
 from rivalry.study.folder import RunFolder
 from rivalry.study.setup import Setup
@@ -84,7 +84,7 @@ def _read_states(folder: RunFolder, shards: list[str], place: int) -> np.ndarray
 
 def _encode(setup: Setup, layer: int, states: Callable[[], np.ndarray]) -> Stage:
     dictionary = setup.dictionary(layer)
-    features, health = dictionary.encode(states())
+    features, health = dictionary.measure(states())
     rivalry = prompt_rivalry(features, dictionary.decoder, setup.checkpoint.device)
     arrays = to_arrays(features) | {"rivalry": rivalry}
     return Stage({"layer": layer, "sae": dictionary.name} | asdict(health), arrays=arrays)

@@ -9,10 +9,10 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from rivalry.answering.model import Model
 from rivalry.engine.checkpoint import Checkpoint
 from rivalry.engine.decoding import Walker
 from rivalry.engine.loading import load_tokenizer
-from rivalry.engine.model import Model
 from rivalry.engine.runners import Runner
 from rivalry.engine.scheduling import Plan, Prompts
 from rivalry.errors import RivalryError, first_line

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rivalry.answering.model import Model
+from rivalry.answering.texts import Reader
 from rivalry.engine.decoding import Walker
-from rivalry.engine.model import Model
 from rivalry.engine.runners import Runner
 from rivalry.engine.scheduling import Plan, Prompts
-from rivalry.engine.texts import Reader
 from rivalry.errors import RivalryError
 from rivalry.progress import Advance, silent
 from rivalry.questions.prompts import Questions

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file
 from scipy import sparse
 
 from rivalry.errors import RivalryError, first_line
-from rivalry.storage import read_manifest
+from rivalry.store.files import read_manifest
 
 MANIFEST = "run.json"
 SUMMARY = "summary.json"

@@ -6,11 +6,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from rivalry.digests import digest_files
 from rivalry.engine.checkpoint import find_checkpoint, model_files
 from rivalry.errors import RivalryError
-from rivalry.storage import cache_root
-from rivalry.workers import Build, Job
+from rivalry.store.digests import digest_files
+from rivalry.store.files import cache_root
+from rivalry.workers.local import Build, Job
 
 _PIECE_BYTES = 64 * 2**20
 _OTHER_FILES = {".txt", ".jinja", ".tiktoken", ".py"}

@@ -14,8 +14,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save
 
 from rivalry import progress
-from rivalry.digests import digest_files
-from rivalry.storage import PARTIAL, atomically, exclusively, read_json, remove_drafts, write_json
+from rivalry.store.digests import digest_files
+from rivalry.store.files import PARTIAL, atomically, exclusively, read_json, remove_drafts, write_json
 
 _RECEIPT = "stage.json"
 _ARRAYS = "arrays.safetensors"

@@ -9,9 +9,9 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from rivalry.digests import digest_files
 from rivalry.errors import RivalryError
-from rivalry.storage import PARTIAL, atomically, check_writable, claiming, holds_files, read_json, read_manifest
+from rivalry.store.digests import digest_files
+from rivalry.store.files import PARTIAL, atomically, check_writable, claiming, holds_files, read_json, read_manifest
 
 CARD = "detector.json"
 WEIGHTS = "predictor.safetensors"

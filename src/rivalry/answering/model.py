@@ -16,18 +16,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rivalry.digests import random_stream
-from rivalry.engine import steering
+from rivalry.answering import steering
+from rivalry.answering.texts import WORD_TOKENS, Answer, Reader
 from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
 from rivalry.engine.decoding import Walker, Watch, walk
 from rivalry.engine.loading import lay_out_for_processor, load_module, load_tokenizer
 from rivalry.engine.network import Network
 from rivalry.engine.runners import Runner
 from rivalry.engine.scheduling import Plan, Prompts, Scheduler
-from rivalry.engine.texts import WORD_TOKENS, Answer, Reader
 from rivalry.errors import RivalryError
 from rivalry.progress import Advance, silent
 from rivalry.questions.prompts import DEFAULT_PROMPT, Prompt, Questions
+from rivalry.store.digests import random_stream
 
 T = TypeVar("T")
 _MOST_CHARACTERS_A_TOKEN = 100

@@ -9,7 +9,7 @@ from typing import Any
 from unittest.mock import patch
 
 from rivalry.errors import RivalryError, first_line
-from rivalry.settings import ClusterOptions
+from rivalry.settings.model import ClusterOptions
 
 _TOKEN = secrets.token_hex(32)  # Ray reads it once in a process
 

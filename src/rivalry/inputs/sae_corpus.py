@@ -9,18 +9,18 @@ from pathlib import Path
 import torch
 
 from rivalry import progress
-from rivalry.digests import digest
-from rivalry.engine import capture
+from rivalry.answering import capture
 from rivalry.errors import RivalryError
-from rivalry.inputs import Inputs
+from rivalry.inputs.inputs import Inputs
 from rivalry.questions.prompts import Prompt
 from rivalry.questions.sources import load_questions
 from rivalry.questions.table import Question
 from rivalry.sae.sources import MANIFEST, is_damaged, weights_digest
 from rivalry.sae.training import train_topk
-from rivalry.settings import TrainingOptions
-from rivalry.storage import FORMAT, atomically, cache_root, check_writable, read_manifest, write_json
-from rivalry.workers import Job, in_shards
+from rivalry.settings.model import TrainingOptions
+from rivalry.store.digests import digest
+from rivalry.store.files import FORMAT, atomically, cache_root, check_writable, read_manifest, write_json
+from rivalry.workers.local import Job, in_shards
 
 RESERVED_SHARE = 0.25
 _DEFAULT_LAYERS = 6

@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from rivalry import progress
-from rivalry.digests import digest
-from rivalry.engine.chat import chat_prompt
+from rivalry.answering.chat import chat_prompt
+from rivalry.answering.model import Model
 from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
-from rivalry.engine.model import Model
 from rivalry.errors import RivalryError
 from rivalry.questions.prompts import CHAT_PROMPT, DEFAULT_PROMPT, Prompt, Questions
 from rivalry.questions.sources import load_questions
-from rivalry.questions.table import Columns, Question
-from rivalry.settings import ClusterOptions, ModelOptions
-from rivalry.workers import Workers, in_shards, make_workers
+from rivalry.questions.table import Question
+from rivalry.settings.model import ClusterOptions, ModelOptions
+from rivalry.store.digests import digest
+from rivalry.workers.choice import make_workers
+from rivalry.workers.local import Workers, in_shards
 
 # These say where things are, or stand for other settings. What they lead to is compared instead.
 _NOT_COMPARED = {"out", "config", "preset", "quick", "chat", "revision", "sae_ids", *ClusterOptions.model_fields}
@@ -39,7 +40,7 @@ class Inputs:
     ) -> None:
         self._options, self._decoding = options, decoding
         others = [*Prompt(options.prompt).other_columns, *other_columns]
-        columns = Columns(options.question_column, options.answer_column, options.group_column, others)
+        columns = options.columns(others)
         self.checkpoint = find_checkpoint(
             options.model, options.revision, options.device, options.dtype, options.trust_remote_code
         )

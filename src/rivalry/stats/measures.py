@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rivalry.arrays import Array, neighbours_in_order, take, to_device, to_host
 from rivalry.errors import RivalryError
+from rivalry.stats.arrays import Array, neighbours_in_order, take, to_device, to_host
 
 PERCENTILE = 5
 ACTIVE_ABOVE = 0.01

@@ -8,13 +8,13 @@ from itertools import count, islice
 from typing import Any, TypeVar
 
 from rivalry import progress
-from rivalry.cluster.connection import connected, share_out
-from rivalry.cluster.worker import Source, Worker
 from rivalry.engine.checkpoint import Checkpoint
 from rivalry.errors import RivalryError
 from rivalry.progress import Advance, silent
-from rivalry.settings import ClusterOptions
-from rivalry.workers import Build, Job, Workers
+from rivalry.settings.model import ClusterOptions
+from rivalry.workers.connection import connected, share_out
+from rivalry.workers.local import Build, Job, Workers
+from rivalry.workers.remote import Source, Worker
 
 T = TypeVar("T")
 _TRIES = 3

@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from importlib.util import find_spec
 from typing import Any, TypeVar
 
 from rivalry.engine.checkpoint import Checkpoint
-from rivalry.errors import RivalryError
 from rivalry.progress import Advance, silent
-from rivalry.settings import ClusterOptions
 
 T = TypeVar("T")
 Job = Callable[..., T]
@@ -37,16 +34,6 @@ class Workers:
 
     def close(self) -> None:
         vars(self).pop("_model", None)
-
-
-def make_workers(checkpoint: Checkpoint, build: Build, options: ClusterOptions) -> Workers:
-    if options.ray is None:
-        return Workers(checkpoint, build)
-    if not find_spec("ray"):
-        raise RivalryError('--ray needs the ray extra. In the checkout, run: pip install ".[ray]"')
-    from rivalry.cluster.pool import RayWorkers
-
-    return RayWorkers(checkpoint, build, options)
 
 
 def in_shards(items: Sequence[T], size: int) -> list[Sequence[T]]:

@@ -8,18 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rivalry.answering.texts import Answer
 from rivalry.engine.decoding import Walker
 from rivalry.engine.runners import Runner
 from rivalry.engine.scheduling import Plan, Prompts
-from rivalry.engine.texts import Answer
 from rivalry.engine.tree import UNSTEERED
 from rivalry.errors import RivalryError
-from rivalry.measures import as_matrix
 from rivalry.progress import Advance, silent
 from rivalry.questions.prompts import Questions
+from rivalry.stats.measures import as_matrix
 
 if TYPE_CHECKING:
-    from rivalry.engine.model import Model
+    from rivalry.answering.model import Model
 
 T = TypeVar("T")
 Teams = dict[int, list[Walker]]

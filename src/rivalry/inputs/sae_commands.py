@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from rivalry import progress
-from rivalry.engine.model import Model
+from rivalry.answering.model import Model
 from rivalry.errors import RivalryError
-from rivalry.inputs import Inputs
+from rivalry.inputs.inputs import Inputs
+from rivalry.inputs.sae_corpus import Corpus, Training, reserve
 from rivalry.questions.rows import read_text
-from rivalry.sae.corpus import Corpus, Training, reserve
 from rivalry.sae.sources import SaeSource
-from rivalry.settings import SaeOptions, TrainingOptions
+from rivalry.settings.model import SaeOptions, TrainingOptions
 
 _CHECKED_QUESTIONS = 300
 
@@ -51,5 +51,5 @@ def _health(inputs: Inputs, source: SaeSource, options: SaeOptions) -> pd.DataFr
         job = partial(Model.respond, questions=[question.fields for question in questions], layers=layers)
         (responses,) = workers.map([job], advance)
     states = np.stack([response.states for response in responses])
-    healths = [source.load(layer, options.gate).encode(states[:, place])[1] for place, layer in enumerate(layers)]
+    healths = [source.load(layer, options.gate).measure(states[:, place])[1] for place, layer in enumerate(layers)]
     return pd.DataFrame({"layer": layer} | asdict(health) for layer, health in zip(layers, healths, strict=True))

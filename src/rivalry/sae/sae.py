@@ -39,7 +39,7 @@ def layer_of(hook: str) -> int | None:
     return layer if layer >= 0 else None
 
 
-class Dictionary:
+class Sae:
     def __init__(self, sae: Any, name: str, layer: int, checkpoint: Checkpoint, gate: Gate = "own") -> None:
         config, hook = sae.cfg, sae.cfg.metadata.hook_name
         if hook and (layer_of(hook) is None or config.metadata.hook_name_out):
@@ -77,7 +77,7 @@ class Dictionary:
         getattr(self._sae, "save_inference_model", self._sae.save_model)(folder / f"layer_{self._layer}")
 
     @torch.inference_mode()
-    def encode(self, states: np.ndarray) -> tuple[sparse.csr_array, Health]:
+    def measure(self, states: np.ndarray) -> tuple[sparse.csr_array, Health]:
         """The features [prompts, features] of states [prompts, width], and how well they describe them."""
         sae = self._sae
         inputs = torch.as_tensor(states, dtype=torch.float32)

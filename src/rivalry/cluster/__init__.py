@@ -1,1 +1,0 @@
-"""The only code that touches Ray: connect to a cluster, and spread jobs over its workers."""

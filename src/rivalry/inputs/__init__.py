@@ -1,0 +1,1 @@
+"""What studies and fits start from: the questions, the model, and SAEs trained for it."""

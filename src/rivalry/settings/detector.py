@@ -1,0 +1,46 @@
+"""Fitting, using and serving a detector."""
+
+from typing import Annotated
+
+from pydantic import (
+    Field,
+    PositiveInt,
+)
+
+from rivalry.settings.base import Name, UserPath
+from rivalry.settings.columns import ColumnOptions
+from rivalry.settings.model import ClusterOptions, MachineOptions, ShapeOptions, SourceOptions
+
+
+class DetectorOptions(MachineOptions):
+    model: Name | None = None
+    """Where the detector's model is now, if it has moved. Any other model is refused."""
+
+
+class ScoreOptions(ClusterOptions, DetectorOptions, ColumnOptions):
+    given_column: str | None = None
+    """A column of answers to judge in place of the model's own."""
+
+
+class FitOptions(SourceOptions, ShapeOptions):
+    out: UserPath
+    """The detector folder."""
+    max_error: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Abstain so that at most this share of the answers given are wrong. By default, abstain below even odds."""
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.9
+    """The confidence with which that is promised."""
+    answer_tokens: PositiveInt = 16
+    """The longest answer."""
+
+
+class ServerOptions(DetectorOptions):
+    host: Name = "127.0.0.1"
+    """The address to listen on. Any but loopback needs an API key."""
+    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    """The port to listen on."""
+    api_key: Name | None = None
+    """The bearer token that clients must send. RIVALRY_API_KEY also sets it, and keeps it out of the process list."""
+    max_queue: PositiveInt = 256
+    """Questions that may wait. Further requests get status 503."""
+    max_request_bytes: PositiveInt = 200_000
+    """A larger request gets status 413."""

@@ -1,0 +1,109 @@
+"""A study's settings, its presets, and the TOML file."""
+
+import tomllib
+import unicodedata
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
+
+from rivalry.errors import RivalryError, first_line
+from rivalry.questions.prompts import PAPER_PROMPT
+from rivalry.settings.base import UserPath, split_commas
+from rivalry.settings.model import SaeOptions, TrainingOptions
+
+
+class Settings(SaeOptions, TrainingOptions):
+    out: UserPath | None = None
+    """The run folder. By default each study gets its own under runs/."""
+    preset: Literal["paper"] | None = None
+    """The paper's model, SAEs, questions, prompt and sampling. Other options override it."""
+    quick: bool = False
+    """A small study, of about two minutes."""
+    config: Path | None = None
+    """A TOML file of these options. Those given directly override it."""
+    entropy: Literal["first-word", "answer"] = "first-word"
+    """Split questions by the entropy of first words, or of whole normalised answers."""
+    contrast: str | None = None
+    """COLUMN=VALUE: split by this column instead. Rows with the value take the uncertain side."""
+    pool: PositiveInt = 2000
+    """Questions to draw at first. More follow while a condition is short."""
+    samples: Annotated[int, Field(ge=2, le=1000)] = 20
+    """Samples of each question, at temperature 1."""
+    top_k: PositiveInt | None = None
+    """Sample from this many top tokens. By default from all."""
+    answer_tokens: PositiveInt = 10
+    """The longest answer."""
+    whole_answer_sample: NonNegativeInt = 200
+    """Questions on which both kinds of entropy are measured, to compare them."""
+    condition_size: Annotated[int, Field(ge=3)] = 200
+    """Questions in each of the paper's two conditions."""
+    ambiguous_above: Annotated[float, Field(ge=0, lt=1)] = 0.7
+    """The entropy above which the paper calls a question ambiguous."""
+    unambiguous_below: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """The entropy below which it calls one unambiguous."""
+    pairs: PositiveInt = 20
+    """Rival pairs to steer along."""
+    steered_questions: PositiveInt = 50
+    """Questions to steer."""
+    multipliers: Annotated[tuple[PositiveFloat, ...], BeforeValidator(split_commas), Field(min_length=1)] = (
+        5.0,
+        10.0,
+        20.0,
+    )
+    """The paper's steering strengths, as multiples of the unit axis."""
+    permutations: Annotated[int, Field(ge=99)] = 999
+    """Permutations in the controlled test of rivalry."""
+
+
+_PAPER_L0 = (46, 53, 60, 70, 71, 77, 82, 83, 78, 74, 71, 72, 73)
+PAPER: dict[str, Any] = {
+    "model": "google/gemma-2-2b-it",
+    "dtype": "bfloat16",
+    "sae": "gemma-scope-2b-pt-res",
+    "sae_ids": tuple(f"layer_{2 * n}/width_16k/average_l0_{l0}" for n, l0 in enumerate(_PAPER_L0)),
+    "questions": "popqa",
+    "prompt": PAPER_PROMPT,
+    "top_k": 50,
+    "gate": "relu",
+}
+QUICK: dict[str, Any] = {
+    "limit": 500,
+    "whole_answer_sample": 50,
+    "condition_size": 60,
+    "pairs": 10,
+    "steered_questions": 20,
+    "permutations": 199,
+    "sae_steps": 200,
+    "corpus_size": 600,
+}
+
+
+def resolve(options: dict[str, Any]) -> Settings:
+    """Lay the preset, --quick, the TOML file and the options given directly over one another, in that order."""
+    given = {name: value for name, value in options.items() if value is not None}
+    chosen = (_read_toml(Path(given["config"]).expanduser()) if "config" in given else {}) | given
+    asked = Settings.checked(chosen)
+    base = (PAPER if asked.preset else {}) | (QUICK if asked.quick else {})
+    if asked.sae not in (None, PAPER["sae"]):
+        base.pop("sae_ids", None)
+    settings = Settings.checked(base | chosen)
+    if settings.unambiguous_below > settings.ambiguous_above:
+        raise RivalryError("unambiguous_below must not exceed ambiguous_above: a question would be in both conditions.")
+    return settings
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    from rivalry.questions.rows import read_text
+
+    try:
+        table = tomllib.loads(unicodedata.normalize("NFC", read_text(path)))  # as questions are
+    except (OSError, ValueError, RecursionError) as error:
+        raise RivalryError(f"Can't read the settings in {path}: {first_line(error)}") from error
+    return {name.replace("-", "_"): value for name, value in table.items()}

@@ -1,0 +1,1 @@
+"""Whole-file writes, digests and resumable stages. It knows nothing of what is stored."""

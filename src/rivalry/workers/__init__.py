@@ -1,0 +1,1 @@
+"""Where model work runs: in this process, or on Ray, which nothing else touches."""
