@@ -19,7 +19,7 @@ from safetensors import SafetensorError
 
 from rivalry.errors import RivalryError, first_line
 
-FORMAT = 1
+FORMAT = 2
 PARTIAL = ".partial"
 
 
