@@ -13,7 +13,7 @@ from rivalry import RivalryError
 from rivalry.questions.cells import one_line
 from rivalry.questions.prompts import DEFAULT_PROMPT, Prompt
 from rivalry.questions.sources import load_questions
-from rivalry.questions.table import Columns
+from rivalry.questions.table import Columns, with_extra
 
 ROWS = [
     ("Who wrote Tartuffe, the play?", "Molière"),
@@ -195,6 +195,13 @@ def test_public_files(public_data):
     assert load_questions(public_data / "popqa_hub_head.tsv").questions[0].canonical == ("politician",)
     assert len(load_questions(public_data / "popqa.jsonl").questions) == 13_068
     assert load_questions(public_data / "efficientqa_rated.jsonl").roles["answers"] == ["answer"]
+
+
+def test_other_columns_come_through_and_a_clash_loses_nothing(tmp_path):
+    (tmp_path / "q.jsonl").write_text('{"question": "Who?", "answer": "Ann", "n": 7, "zip": "007", "at": [1.5, NaN]}')
+    (question,) = load_questions(tmp_path / "q.jsonl").questions
+    assert json.dumps(question.extra) == '{"n": 7, "zip": "007", "at": [1.5, null]}'
+    assert with_extra({"key": 0}, {"key": 1, "input_key": 2}) == {"key": 0, "input_input_key": 1, "input_key": 2}
 
 
 def test_facts():

@@ -1,6 +1,7 @@
 """What one cell holds: a text, or a list of answers in any of the usual forms."""
 
 import ast
+import base64
 import datetime
 import json
 import math
@@ -14,6 +15,29 @@ _ITEM = rf"{_QUOTED}|-?[\d.]++"
 _PRINTED_LIST = re.compile(rf"\[(?:[\s,]*+(?:{_ITEM}))*+[\s,]*+\]")  # Python's commas, or NumPy's spaces
 _ANSWER_FIELDS = ("text", "value", "aliases")  # SQuAD's, and TriviaQA's
 _WITHHELD = "<unk>"  # TriviaQA's test answers
+
+
+class Number(str):
+    """A JSON number as it was written, so that the answer 3.10 is not 3.1."""
+
+
+def json_value(value: Any) -> Any:
+    """A cell as standard JSON can hold it. Dates, decimals and the like become text."""
+    if isinstance(value, Number):
+        value = float(value) if re.search("[.eE]", value) else int(value)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {json_value(str(name)): json_value(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(json_value, value))
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="replace").decode()  # half of a character
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return value if value is None or isinstance(value, int) else cell_text(value)
 
 
 def cell_text(value: Any) -> str:

@@ -10,10 +10,11 @@ import pyarrow
 import pyarrow.parquet
 
 from rivalry.errors import RivalryError
+from rivalry.questions.cells import Number
 from rivalry.questions.rows import IsQuestionColumn, Row, open_text, read_text
 
 _NESTING = {"paragraphs": "paragraph", "qas": "question"}  # SQuAD's. A question keeps the fields around it
-_JSON = json.JSONDecoder(parse_int=str, parse_float=str)
+_JSON = json.JSONDecoder(parse_int=Number, parse_float=Number)
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 

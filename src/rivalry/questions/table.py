@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 from rivalry.errors import RivalryError
-from rivalry.questions.cells import cell_answers, cell_text, one_line
+from rivalry.questions.cells import cell_answers, cell_text, json_value, one_line
 from rivalry.questions.keys import normalise
 from rivalry.questions.rows import MAX_CELL_CHARACTERS, Row
 from rivalry.store.digests import digest
@@ -39,6 +40,8 @@ class Question:
     """The other columns that were asked for."""
     subject: str = ""
     """What it asks about. Questions on one subject stay on one side of a detector's split."""
+    extra: dict[str, Any] = field(default_factory=dict, compare=False)
+    """The row's other columns, under their own names and as JSON holds them. `with_extra` adds them to a result."""
 
     @property
     def fields(self) -> dict[str, str]:
@@ -48,6 +51,17 @@ class Question:
     def key(self) -> str:
         """Equal for questions that differ only in case or punctuation, so they are never split apart."""
         return digest(normalise(self.text))
+
+
+def with_extra(ours: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
+    """A result's fields, and then the user's. A name of theirs that is taken gets `input_` before it."""
+    merged = dict(ours)
+    for name, value in extra.items():
+        free = name
+        while free in merged or (free != name and free in extra):
+            free = f"input_{free}"
+        merged[free] = value
+    return merged
 
 
 @dataclass(frozen=True)
@@ -124,6 +138,7 @@ class Layout:
         self._subject = [column for column in header.names if _plain(column) in _SUBJECT]
         group = header.choose(columns.group, _GROUP, "--group-column")
         self.roles = {"question": asked, "answers": self._canonical + self._aliases, "group": group}
+        self._spent = {*asked, *self.roles["answers"], *(name for name in group if name == "group")}
 
     def read(self, row: Row) -> Question:
         used = (row.cells.get(column) for column in chain(*self.roles.values(), self._others.values()))
@@ -151,6 +166,7 @@ class Layout:
             group=group or " ".join(text.lower().split()[:2]),
             columns={wanted: cell_text(row.cells.get(column)) for wanted, column in self._others.items()},
             subject=subject,
+            extra={name: json_value(cell) for name, cell in row.cells.items() if name not in self._spent},
         )
         if _HALF_CHARACTER.search("".join([*question.fields.values(), *question.answers, group])):
             raise RivalryError(
