@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rivalry.questions.grading import grade, grade_by_substring
+from rivalry.questions.grading import grade, grade_by_substring, misgrading_note
 from rivalry.questions.keys import normalise
 
 
@@ -38,3 +38,12 @@ def test_the_papers_rule_matches_inside_words():
 def test_a_gold_answer_is_always_right(question, gold):
     assert grade(question, f" {gold} ", ["other", gold])
     assert normalise(f" {gold} ") == normalise(gold)
+
+
+def test_a_note_shows_answers_where_nearly_all_are_wrong():
+    questions, answers, golds = ["Sum?\x1b[2J"] * 40, ["6"] * 40, [["First add. " * 50 + "#### 6"]] * 40
+    note = misgrading_note(questions, answers, golds, [True] + [False] * 39)
+    assert note.startswith("1 of 40") and note.count("'6'") == 3 and "#### 6" in note
+    assert "\x1b" not in note and len(note) < 700
+    assert misgrading_note(questions, answers, golds, [True] * 4 + [False] * 36) is None
+    assert misgrading_note(questions, answers, golds, [None] * 35 + [False] * 5) is None

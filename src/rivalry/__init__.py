@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from rivalry.detector.detector import Detector as Detector
     from rivalry.detector.fitting import fit_detector as fit_detector
     from rivalry.errors import RivalryError as RivalryError
+    from rivalry.questions.grading import grade as grade
     from rivalry.results.run import Study as Study
     from rivalry.results.run import load_study as load_study
     from rivalry.stats.excess import compare_rivalry as compare_rivalry
@@ -25,6 +26,7 @@ _HOMES = {
     "Study": "results.run",
     "compare_rivalry": "stats.excess",
     "fit_detector": "detector.fitting",
+    "grade": "questions.grading",
     "load_study": "results.run",
     "population_rivalry": "stats.measures",
     "prompt_rivalry": "stats.measures",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from rivalry.questions.grading.note import misgrading_note as misgrading_note
 from rivalry.questions.keys import normalise
 
 Grader = Callable[[str, str, Sequence[str]], bool | None]
