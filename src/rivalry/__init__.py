@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rivalry.answering.model import Model as Model
+    from rivalry.api.detector import fit_detector as fit_detector
     from rivalry.detector.detector import Detector as Detector
-    from rivalry.detector.fitting import fit_detector as fit_detector
     from rivalry.errors import RivalryError as RivalryError
     from rivalry.questions.grading import grade as grade
     from rivalry.results.run import Study as Study
@@ -25,7 +25,7 @@ _HOMES = {
     "RivalryError": "errors",
     "Study": "results.run",
     "compare_rivalry": "stats.excess",
-    "fit_detector": "detector.fitting",
+    "fit_detector": "api.detector",
     "grade": "questions.grading",
     "load_study": "results.run",
     "population_rivalry": "stats.measures",

@@ -141,7 +141,7 @@ def _load_detector(folder: Path, options: DetectorOptions | None) -> Any:
 @app.command
 def fit(*, options: Annotated[FitOptions, _FLAT]) -> None:
     """Fit a detector: a calibrated probability that the model's answer is right."""
-    from rivalry.detector.fitting import fit_detector
+    from rivalry.api.detector import fit_detector
     from rivalry.report.detector_wording import detector_results
 
     detector = fit_detector(**_given(options))

@@ -88,6 +88,11 @@ class Detector:
                 f"{folder} was fitted on {fitted['label']} at revision {fitted['revision'][:12]}, "
                 f"not on {checkpoint.label} at {checkpoint.revision[:12]}. Fit a detector for that model."
             )
+        return cls.open(folder, card, checkpoint)
+
+    @classmethod
+    def open(cls, folder: Path, card: dict[str, Any], checkpoint: Checkpoint) -> "Detector":
+        """The detector of a card that has been read, on a model that is known to be its own."""
         return cls(folder, card, Predictor(load_file(folder / WEIGHTS)), checkpoint)
 
     @cached_property

@@ -3,36 +3,32 @@
 1. Answer each question, and grade the answer. With no gold answers, ask whether sampled answers agree with it.
 2. Split by subject: three fifths fit the predictor, one sets the error budget, and one is held out.
 3. Train an SAE for explanations on the fitting part's activations, unless one was given.
-4. Measure on the held-out part, and store it all.
+4. Measure on the held-out part.
 """
 
 from collections.abc import Sequence
-from contextlib import closing
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from safetensors.numpy import load_file, save
+from safetensors.numpy import save
 
 from rivalry import progress
 from rivalry.answering.model import Model
 from rivalry.answering.tracing import PLACES
 from rivalry.detector import budget
-from rivalry.detector.detector import Detector
 from rivalry.detector.evidence import Evidence, gather, probed_layers
 from rivalry.detector.explanation import label_material
-from rivalry.detector.predictor import FOLDS, Prediction, Predictor, fit_predictor
+from rivalry.detector.predictor import FOLDS, Prediction, fit_predictor
 from rivalry.errors import RivalryError
-from rivalry.inputs.inputs import Inputs, library_versions, take_questions
+from rivalry.inputs.inputs import Inputs, library_versions
 from rivalry.questions.grading import Grader, grade, grader_name
 from rivalry.questions.keys import normalise
 from rivalry.questions.table import Question
-from rivalry.report.detector_page import write_detector_report
-from rivalry.results.detector import CARD, HELD_OUT, LABELS, SAE, WEIGHTS, claimed, damaged_part, drafted, read_card
+from rivalry.results.detector import CARD, FittedDetector, damaged_part, read_card, weights_digest
 from rivalry.sae.sae import Sae
 from rivalry.sae.sources import SaeSource
 from rivalry.sae.training import train_topk
@@ -41,8 +37,8 @@ from rivalry.stats import bootstrap
 from rivalry.stats.groups import codes
 from rivalry.stats.measures import prompt_rivalry, rankable
 from rivalry.stats.ranking import auroc, calibration_error
-from rivalry.store.digests import digest, digest_files, random_stream
-from rivalry.store.files import FORMAT, atomically, name_differences, write_bytes, write_json
+from rivalry.store.digests import digest, random_stream
+from rivalry.store.files import FORMAT, name_differences
 from rivalry.workers.local import in_shards
 
 FITTING, BUDGET, HELD = "fitting", "budget", "held out"
@@ -52,19 +48,6 @@ _FEWEST_SUBJECTS = 30
 _SAMPLES = 10
 _SHARD = 500
 _EXPLAINED_DEPTH = 0.8
-
-
-def fit_detector(*, grader: Grader | None = None, **options: Any) -> Detector:
-    """Fit and store a detector. The options are those of `rivalry fit`; `questions` and `grader` are as in a study."""
-    in_memory = take_questions(options)
-    fitting = Fitting(FitOptions.checked(options), in_memory, grader)
-    out = fitting.options.out
-    with closing(fitting.inputs), claimed(out):
-        if not fitting.is_stored():
-            with drafted(out) as draft:
-                fitting.write(draft)
-        write_detector_report(out)
-    return Detector(out, read_card(out), Predictor(load_file(out / WEIGHTS)), fitting.inputs.checkpoint)
 
 
 def _has_subjects(questions: Sequence[Question]) -> bool:
@@ -146,7 +129,7 @@ class Fitting:
         kept = np.flatnonzero([label is not None for label in labels])
         return [self.questions[row] for row in kept], evidence.rows(kept), np.array([bool(labels[row]) for row in kept])
 
-    def write(self, folder: Path) -> None:
+    def fit(self) -> FittedDetector:
         options, checkpoint = self.options, self.inputs.checkpoint
         progress.note(self.inputs.question_set.describe())
         questions, evidence, right = self.labelled()
@@ -173,15 +156,10 @@ class Fitting:
             unfamiliar=on_held.unfamiliar,
             rivalry=rankable(prompt_rivalry(features, dictionary.decoder)),
         )
-        write_bytes(folder / WEIGHTS, save(predictor.arrays))
-        with atomically(folder / SAE) as draft:
-            dictionary.save(draft)
         labels = label_material(
             dictionary, own.states("prompt end", place), texts[fitting].tolist(), np.stack(own.table["first_tokens"])
         )
-        write_json(folder / LABELS, labels)
-        write_json(folder / HELD_OUT, table.to_dict("records"))
-        weights = digest_files([folder / WEIGHTS], whole=True)
+        weights = weights_digest(save(predictor.arrays))
         card = {
             "format": FORMAT,
             "id": digest(self.identity, weights),
@@ -207,7 +185,7 @@ class Fitting:
             "identity": self.identity,
             "versions": library_versions(),
         }
-        write_json(folder / CARD, card)
+        return FittedDetector(card, predictor.arrays, dictionary, labels, table)
 
     def _check_counts(self, parts: np.ndarray, right: np.ndarray) -> None:
         kinds = ("right", "wrong") if self.predicts == "correct" else ("agreed", "disputed")

@@ -1,17 +1,35 @@
 """The detector folder. Its card says what was fitted, on which model and prompt, and how well it did."""
 
+import hashlib
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
 
 from rivalry.errors import RivalryError
-from rivalry.store.digests import digest_files
-from rivalry.store.files import PARTIAL, atomically, check_writable, claiming, holds_files, read_json, read_manifest
+from rivalry.store.files import (
+    PARTIAL,
+    atomically,
+    check_writable,
+    claiming,
+    holds_files,
+    read_json,
+    read_manifest,
+    write_bytes,
+    write_json,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from rivalry.sae.sae import Sae
 
 CARD = "detector.json"
 WEIGHTS = "predictor.safetensors"
@@ -35,6 +53,22 @@ _KEYS = (
 )
 
 
+@dataclass(frozen=True)
+class FittedDetector:
+    """What a fit yields, before it is saved."""
+
+    card: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+    sae: "Sae"
+    labels: dict[str, Any]
+    held_out: "pd.DataFrame"
+
+
+def weights_digest(content: bytes) -> str:
+    """The fingerprint of the predictor's file, as every format's card holds it."""
+    return hashlib.sha256(f"{WEIGHTS}:{len(content)}".encode() + content).hexdigest()[:16]
+
+
 def read_card(folder: Path) -> dict[str, Any]:
     if not (folder / CARD).is_file():
         raise RivalryError(f"{folder} is not a detector folder. Make one with: rivalry fit --out {folder}")
@@ -47,7 +81,7 @@ def read_card(folder: Path) -> dict[str, Any]:
 def damaged_part(folder: Path, card: dict[str, Any]) -> str | None:
     sae = f"{SAE}/layer_{card['sae']['layer']}"
     checks: dict[str, Callable[[Path], object]] = {
-        WEIGHTS: lambda path: digest_files([path], whole=True) == card["weights"],
+        WEIGHTS: lambda path: weights_digest(path.read_bytes()) == card["weights"],
         LABELS: lambda path: {"fires_on", "openings"} <= read_json(path).keys(),
         HELD_OUT: lambda path: "p_correct" in read_json(path)[0],
         f"{sae}/cfg.json": lambda path: "d_in" in read_json(path),
@@ -83,12 +117,16 @@ def claimed(folder: Path) -> Iterator[None]:
             folder.rmdir()
 
 
-@contextmanager
-def drafted(folder: Path) -> Iterator[Path]:
+def save_detector(fitted: FittedDetector, folder: Path) -> None:
     """The folder itself stays, as it may be a mount point. The card moves in first, and marks it as a detector's."""
-    with TemporaryDirectory(PARTIAL, f".{CARD}.", folder) as draft:
-        yield Path(draft)
+    with TemporaryDirectory(PARTIAL, f".{CARD}.", folder) as name:
+        draft = Path(name)
+        write_json(draft / CARD, fitted.card)
+        fitted.sae.save(draft / SAE)
+        write_json(draft / LABELS, fitted.labels)
+        write_json(draft / HELD_OUT, fitted.held_out.to_dict("records"))
+        write_bytes(draft / WEIGHTS, save(fitted.arrays))
         shutil.rmtree(folder / SAE, ignore_errors=True)
-        for name in (CARD, SAE, LABELS, HELD_OUT, WEIGHTS):
-            with atomically(folder / name) as place:
-                Path(draft, name).rename(place)
+        for part in (CARD, SAE, LABELS, HELD_OUT, WEIGHTS):
+            with atomically(folder / part) as place:
+                (draft / part).rename(place)

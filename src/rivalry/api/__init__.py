@@ -1,0 +1,1 @@
+"""The calls that join floors: run, save, then write the report."""
