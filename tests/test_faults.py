@@ -34,7 +34,7 @@ def run_until_killed(options, cache, writes):
 def test_a_study_killed_twenty_times_ends_the_same(study, small, tmp_path, monkeypatch):
     options, moments = small | {"out": tmp_path / "run"}, random.Random(0)
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["rivalry.study.run", "sae_lens", "transformers.models.llama.modeling_llama"])
+    processes.set_forkserver_preload(["rivalry.api.study", "sae_lens", "transformers.models.llama.modeling_llama"])
     for attempt in range(20):
         writes = moments.randint(1, 10 + 3 * attempt)
         process = processes.Process(target=run_until_killed, args=(options, tmp_path / "cache", writes))

@@ -30,7 +30,7 @@ def test_a_study_is_whole(study):
     )
     assert {path.stem for path in (study.folder / "figures").glob("*.png")} == set(FIGURES)
     record = json.loads((study.folder / "run.json").read_text())
-    assert record["format"] == 1 and record["settings"]["seed"] == 0 and record["versions"]["torch"]
+    assert record["format"] == 2 and record["settings"]["seed"] == 0 and record["versions"]["torch"]
     assert study.summary["controlled"]["steering"]["changed_at_zero_strength"] == 0
 
 

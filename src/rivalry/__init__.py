@@ -6,33 +6,33 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rivalry.answering.model import Model as Model
     from rivalry.api.detector import fit_detector as fit_detector
+    from rivalry.api.stored_study import Study as Study
+    from rivalry.api.stored_study import load_study as load_study
+    from rivalry.api.study import run_study as run_study
     from rivalry.detector.detector import Detector as Detector
     from rivalry.errors import RivalryError as RivalryError
     from rivalry.questions.grading import grade as grade
-    from rivalry.results.run import Study as Study
-    from rivalry.results.run import load_study as load_study
     from rivalry.stats.excess import compare_rivalry as compare_rivalry
     from rivalry.stats.measures import population_rivalry as population_rivalry
     from rivalry.stats.measures import prompt_rivalry as prompt_rivalry
     from rivalry.stats.measures import response_entropy as response_entropy
     from rivalry.stats.pairs import rival_pairs as rival_pairs
-    from rivalry.study.run import run_study as run_study
 
 # Imported on first use: PyTorch and SAELens take seconds to load.
 _HOMES = {
     "Detector": "detector.detector",
     "Model": "answering.model",
     "RivalryError": "errors",
-    "Study": "results.run",
+    "Study": "api.stored_study",
     "compare_rivalry": "stats.excess",
     "fit_detector": "api.detector",
     "grade": "questions.grading",
-    "load_study": "results.run",
+    "load_study": "api.stored_study",
     "population_rivalry": "stats.measures",
     "prompt_rivalry": "stats.measures",
     "response_entropy": "stats.measures",
     "rival_pairs": "stats.pairs",
-    "run_study": "study.run",
+    "run_study": "api.study",
 }
 __all__ = list(_HOMES)
 

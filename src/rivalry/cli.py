@@ -44,9 +44,9 @@ def _given(options: Any) -> dict[str, Any]:
 @app.command
 def study(*, options: Annotated[Settings | None, _FLAT] = None) -> None:
     """Run the three experiments, or resume them, and write a report."""
+    from rivalry.api.study import run_study
     from rivalry.report.wording import terminal_summary
     from rivalry.results.run import REPORT
-    from rivalry.study.run import run_study
 
     finished = run_study(**_given(options))
     print(f"\n{terminal_summary(finished)}\n\nReport: {finished.folder / REPORT}")
@@ -61,11 +61,11 @@ def report(run: Path, /, *others: Path, out: Path | None = None) -> None:
         others: Run folders to compare it with.
         out: The comparison's file, by default comparison.html.
     """
+    from rivalry.api.stored_study import load_study
     from rivalry.report.comparison import write_comparison
     from rivalry.report.detector_page import write_detector_report
     from rivalry.report.page import write_report
     from rivalry.results.detector import CARD
-    from rivalry.results.run import load_study
 
     if out and not others:
         raise RivalryError("--out names a comparison's file. One run's report is written in its own folder.")

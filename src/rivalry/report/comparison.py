@@ -11,13 +11,13 @@ from rivalry.report.charts import Figure, colour, figure, intervals, reference, 
 from rivalry.report.controlled_figures import GAP_TITLE
 from rivalry.report.exports import save_figures
 from rivalry.report.page import render
-from rivalry.results.run import Study
+from rivalry.results.run import Run
 from rivalry.store.files import holds_files, write_bytes
 
 _MARK = b'<meta name="generator" content="feature-rivalry comparison">'
 
 
-def write_comparison(studies: Sequence[Study], path: Path) -> Path:
+def write_comparison(studies: Sequence[Run], path: Path) -> Path:
     if path.exists() and (path.is_dir() or _MARK not in path.read_bytes()):
         raise RivalryError(f"{path} exists, and is not an earlier comparison. Choose another --out.")
     beside = path.with_name(f"{path.stem}-figures")
@@ -30,7 +30,7 @@ def write_comparison(studies: Sequence[Study], path: Path) -> Path:
     return path
 
 
-def label_runs(studies: Sequence[Study]) -> dict[str, Study]:
+def label_runs(studies: Sequence[Run]) -> dict[str, Run]:
     titles = [study.title for study in studies]
     return {
         title if titles.count(title) == 1 else f"{number}. {title} ({study.folder.resolve().name})": study
@@ -38,7 +38,7 @@ def label_runs(studies: Sequence[Study]) -> dict[str, Study]:
     }
 
 
-def comparison_figures(runs: dict[str, Study]) -> dict[str, Figure]:
+def comparison_figures(runs: dict[str, Run]) -> dict[str, Figure]:
     figures = {}
     depth = alt.X("depth:Q", title="Relative depth", scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(format="%"))
     style = series("run", list(runs), columns=1)
@@ -62,7 +62,7 @@ def comparison_figures(runs: dict[str, Study]) -> dict[str, Figure]:
     return figures
 
 
-def _stacked(runs: dict[str, Study], name: str) -> pd.DataFrame:
+def _stacked(runs: dict[str, Run], name: str) -> pd.DataFrame:
     parts = []
     for label, study in runs.items():
         if (table := study.tables.get(name)) is not None:

@@ -3,13 +3,13 @@
 import altair as alt
 
 from rivalry.report.charts import PALETTE, Figure, figure, intervals, layer_axis, reference, series
-from rivalry.results.run import Study
+from rivalry.results.run import Run
 
 _ONE_COLOUR = {"color": alt.value(PALETTE[0])}
 GAP_TITLE = "Gap in excess (above 0: more rivalry)"
 
 
-def excess_gap(study: Study) -> Figure | None:
+def excess_gap(study: Run) -> Figure | None:
     if (table := study.tables.get("layers")) is None:
         return None
     data = table.rename(columns={"gap": "effect"})
@@ -25,7 +25,7 @@ def excess_gap(study: Study) -> Figure | None:
     return figure("Gap in excess rivalry", caption, data, reference(y=0), *marks)
 
 
-def changed_answers(study: Study) -> Figure | None:
+def changed_answers(study: Run) -> Figure | None:
     if (table := study.tables.get("steering")) is None:
         return None
     data = table[table["measure"] == "changed"].assign(kind=table["kind"].str.replace(" - ", " − "))
@@ -38,7 +38,7 @@ def changed_answers(study: Study) -> Figure | None:
     return figure("Changed answers", caption, data, reference(x=0), *marks, height=200)
 
 
-def signals(study: Study) -> Figure | None:
+def signals(study: Run) -> Figure | None:
     if (data := study.tables.get("prediction")) is None:
         return None
     scopes = ["within groups", "overall"]
@@ -51,7 +51,7 @@ def signals(study: Study) -> Figure | None:
     return figure("Predicting errors", caption, data, reference(x=0.5), *marks)
 
 
-def pair_properties(study: Study) -> Figure | None:
+def pair_properties(study: Run) -> Figure | None:
     if (table := study.tables.get("pair_properties")) is None or table["effect"].isna().all():
         return None
     names = {"changed": "changed answers", "divergence": "KL divergence"}

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from rivalry.results.run import Study
+from rivalry.results.run import Run
 
 _LISTED_PAIRS = 300
 _LEVELS = 63
@@ -26,7 +26,7 @@ _QUESTION_COLUMNS = [
 ]
 
 
-def explorer_data(study: Study) -> dict[str, str]:
+def explorer_data(study: Run) -> dict[str, str]:
     """Two texts of gzip in base64, in which nothing that a user wrote can be taken for markup."""
     pairs = _pairs(study)
     features, levels = _features(study, pairs)
@@ -47,7 +47,7 @@ def _packed(content: bytes) -> str:
     return base64.b64encode(gzip.compress(content, compresslevel=6, mtime=0)).decode()
 
 
-def _questions(study: Study) -> pd.DataFrame:
+def _questions(study: Run) -> pd.DataFrame:
     table = study.questions
     return table[_QUESTION_COLUMNS].assign(
         question=[text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…" for text in table["question"]],
@@ -58,7 +58,7 @@ def _questions(study: Study) -> pd.DataFrame:
     )
 
 
-def _pairs(study: Study) -> pd.DataFrame:
+def _pairs(study: Run) -> pd.DataFrame:
     """Each layer's strongest pairs, and all those that were steered."""
     if (listed := study.tables.get("pairs")) is None:
         return pd.DataFrame(columns=_KEY)
@@ -70,7 +70,7 @@ def _pairs(study: Study) -> pd.DataFrame:
     return pd.concat(parts).drop_duplicates(_KEY).sort_values("correlation", kind="stable")
 
 
-def _features(study: Study, pairs: pd.DataFrame) -> tuple[pd.DataFrame, bytes]:
+def _features(study: Run, pairs: pd.DataFrame) -> tuple[pd.DataFrame, bytes]:
     """The features of the pairs, and for each a byte a question: its activation, from 0 to `levels` at its `peak`."""
     parts, levels = [], []
     for layer, own in pairs.groupby("layer"):

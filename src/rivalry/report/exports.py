@@ -8,7 +8,7 @@ import pandas as pd
 import vl_convert
 
 from rivalry.report.charts import Figure
-from rivalry.results.run import Study
+from rivalry.results.run import Run
 from rivalry.store.files import write_bytes
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -39,7 +39,7 @@ def escape_latex(text: str) -> str:
     return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
 
 
-def latex_table(study: Study) -> str:
+def latex_table(study: Run) -> str:
     rows = []
     for verdict, effect in zip(study.verdicts, _EFFECTS, strict=True):
         figures = ["--"] * 4
@@ -65,7 +65,7 @@ def latex_table(study: Study) -> str:
     )
 
 
-def methods_paragraph(study: Study) -> str:
+def methods_paragraph(study: Run) -> str:
     summary, health = study.summary, study.tables["health"]
     settings, model = summary["settings"], summary["model"]
     rivalry, steering, prediction = (summary["controlled"][name] for name in ("rivalry", "steering", "prediction"))

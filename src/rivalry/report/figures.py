@@ -5,9 +5,9 @@ from collections.abc import Callable
 from rivalry.report import controlled_figures as controlled
 from rivalry.report import published_figures as published
 from rivalry.report.charts import Figure
-from rivalry.results.run import Study
+from rivalry.results.run import Run
 
-FIGURES: dict[str, Callable[[Study], Figure | None]] = {
+FIGURES: dict[str, Callable[[Run], Figure | None]] = {
     "entropy_histogram": published.entropy_histogram,
     "paper_1_rivalry_by_layer": published.rivalry_by_layer,
     "paper_2_significance": published.significance,
@@ -22,5 +22,5 @@ FIGURES: dict[str, Callable[[Study], Figure | None]] = {
 }
 
 
-def study_figures(study: Study) -> dict[str, Figure]:
+def study_figures(study: Run) -> dict[str, Figure]:
     return {name: figure for name, draw in FIGURES.items() if (figure := draw(study))}

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from rivalry.report import exports, wording
 from rivalry.report.explorers import explorer_data
 from rivalry.report.figures import study_figures
-from rivalry.results.run import REPORT, Study
+from rivalry.results.run import REPORT, Run
 from rivalry.store.files import write_bytes
 
 _EXPOSE_VEGA = "window.vegaEmbed = vegaEmbed;"
@@ -34,7 +34,7 @@ def render(template: str, **context: Any) -> str:
     return environment.get_template(template).render(context, vega=_vega)
 
 
-def write_report(study: Study) -> Path:
+def write_report(study: Run) -> Path:
     figures = study_figures(study)
     latex, methods = exports.latex_table(study), exports.methods_paragraph(study)
     exports.save_figures(figures, study.folder / "figures")
@@ -56,5 +56,5 @@ def write_report(study: Study) -> Path:
     return study.folder / REPORT
 
 
-def notebook_summary(study: Study) -> str:
+def notebook_summary(study: Run) -> str:
     return render("notebook.html", study=study, overview=wording.overview(study))

@@ -17,12 +17,12 @@ from rivalry.report.charts import (
     roc_lines,
     series,
 )
-from rivalry.results.run import Study
+from rivalry.results.run import Run
 
 _CONDITIONS = ["ambiguous", "unambiguous"]
 
 
-def entropy_histogram(study: Study) -> Figure:
+def entropy_histogram(study: Run) -> Figure:
     settings = study.summary["settings"]
     counts, edges = np.histogram(study.questions["entropy"].clip(0, 1), bins=20, range=(0, 1))
     data = pd.DataFrame({"from": edges[:-1], "to": edges[1:], "questions": counts})
@@ -41,7 +41,7 @@ def entropy_histogram(study: Study) -> Figure:
     return figure("Response entropy", caption, data, bars, reference(x=low), reference(x=high))
 
 
-def rivalry_by_layer(study: Study) -> Figure | None:
+def rivalry_by_layer(study: Run) -> Figure | None:
     table = study.tables["published_layers"]
     data = table.melt(["layer", "significant"], _CONDITIONS, "condition", "rivalry").dropna()
     if data.empty:
@@ -63,7 +63,7 @@ def rivalry_by_layer(study: Study) -> Figure | None:
     )
 
 
-def significance(study: Study) -> Figure | None:
+def significance(study: Run) -> Figure | None:
     table = study.tables["published_layers"]
     data = table[["layer", "p_value"]].dropna()
     if data.empty:
@@ -78,7 +78,7 @@ def significance(study: Study) -> Figure | None:
     return figure("Significance by layer", caption, data, bars, reference(y=-np.log10(0.05 / len(table))))
 
 
-def flip_rates(study: Study) -> Figure | None:
+def flip_rates(study: Run) -> Figure | None:
     if (table := study.tables.get("published_steering")) is None:
         return None
     weakest = table[table["multiplier"] == table["multiplier"].min()]
@@ -99,7 +99,7 @@ def flip_rates(study: Study) -> Figure | None:
     return figure(f"Flip rates at multiplier {weakest['multiplier'].iloc[0]:g}", caption, data, bars)
 
 
-def roc(study: Study) -> Figure | None:
+def roc(study: Run) -> Figure | None:
     if (table := study.tables.get("published_roc")) is None:
         return None
     names = {
@@ -113,7 +113,7 @@ def roc(study: Study) -> Figure | None:
     return figure("ROC curves", caption, data, diagonal(), roc_lines(list(names.values())))
 
 
-def calibration(study: Study) -> Figure | None:
+def calibration(study: Run) -> Figure | None:
     if (data := study.tables.get("published_calibration")) is None:
         return None
     signals = data["signal"].unique().tolist()
@@ -126,7 +126,7 @@ def calibration(study: Study) -> Figure | None:
     return figure("Calibration", caption, data, lines, points().encode(*axes, **series("signal", signals)))
 
 
-def gap_against_strength(study: Study) -> Figure | None:
+def gap_against_strength(study: Run) -> Figure | None:
     if (table := study.tables.get("published_steering")) is None:
         return None
     data = table.assign(multiplier=table["multiplier"].map("{:g}".format))

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from rivalry.results.run import Study
+from rivalry.results.run import Run
 
 
-def overview(study: Study) -> str:
+def overview(study: Run) -> str:
     checks, health = study.summary["checks"], study.tables["health"]
     accuracy = "with no gold answers" if checks["accuracy"] is None else f"{checks['accuracy']:.1%} answered right"
     unexplained, active = health["unexplained_variance"].astype(float), health["active_per_prompt"]
@@ -15,7 +15,7 @@ def overview(study: Study) -> str:
     )
 
 
-def published_results(study: Study) -> dict[str, str]:
+def published_results(study: Run) -> dict[str, str]:
     wordings = {"rivalry": _rivalry, "steering": _steering, "prediction": _prediction}
     return {
         name: f"Not run: {values['skipped']}." if "skipped" in values else wordings[name](values)
@@ -41,7 +41,7 @@ def _prediction(values: dict[str, Any]) -> str:
     return f"AUROC is {auroc['minus rivalry']:.3f} for minus the rivalry score, and {auroc['softmax confidence']:.3f} for softmax confidence."
 
 
-def terminal_summary(study: Study) -> str:
+def terminal_summary(study: Run) -> str:
     lines = [study.title, overview(study), "", "Verdicts"]
     for verdict in study.verdicts:
         lines += [f"  {verdict['claim']}: {verdict['verdict'].upper()}", f"    {verdict['detail']}"]

@@ -1,30 +1,45 @@
-"""A finished study, as it is read back from its folder. This needs no model."""
+"""A finished study, as it is saved in its folder and read back. This needs no model."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from safetensors import SafetensorError
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save
 from scipy import sparse
 
 from rivalry.errors import RivalryError, first_line
-from rivalry.store.files import read_manifest
+from rivalry.store.files import read_manifest, write_bytes, write_json
 
 MANIFEST = "run.json"
 SUMMARY = "summary.json"
 QUESTIONS = "questions.parquet"
 TABLES = "tables"
 FEATURES = "features"
+TIMINGS = "timings.json"
 REPORT = "report.html"
 
 
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """All that a study found, before it is saved."""
+
+    summary: dict[str, Any]
+    questions: pd.DataFrame
+    tables: dict[str, pd.DataFrame]
+    features: dict[int, sparse.csr_array]
+    seconds: dict[str, float]
+    """How long each stage took."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
+class Run:
+    """The results in a run folder."""
+
     folder: Path
     summary: dict[str, Any]
     questions: pd.DataFrame
@@ -38,13 +53,6 @@ class Study:
     def title(self) -> str:
         return f"{Path(self.summary['model']['name']).name} on {self.summary['questions']['name']}"
 
-    @property
-    def charts(self) -> dict[str, Any]:
-        """Each figure as an Altair chart."""
-        from rivalry.report.figures import study_figures
-
-        return {name: figure.chart for name, figure in study_figures(self).items()}
-
     def features(self, layer: int) -> sparse.csr_array:
         """The SAE activations [questions, features] at the last prompt token."""
         widths = self.tables["health"].set_index("layer")["width"]
@@ -54,25 +62,28 @@ class Study:
             arrays = load_file(self.folder / FEATURES / f"layer_{layer}.safetensors")
         return from_arrays(arrays, widths[layer])
 
-    def _repr_html_(self) -> str:
-        from rivalry.report.page import notebook_summary
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """The finished study in `folder`."""
+        if not (folder / SUMMARY).is_file():
+            if (folder / MANIFEST).is_file():
+                raise RivalryError(f"The study in {folder} has not finished. Run its command again to resume it.")
+            raise RivalryError(f"{folder} is not a run folder: it has no {SUMMARY}.")
+        summary = read_manifest(folder / SUMMARY, tables=list, verdicts=list)
+        with reading(folder):
+            tables = {name: pd.read_parquet(folder / TABLES / f"{name}.parquet") for name in summary["tables"]}
+            return cls(folder, summary, pd.read_parquet(folder / QUESTIONS), tables)
 
-        return notebook_summary(self)
 
-    def __repr__(self) -> str:
-        return f"<Study of {self.title} in {self.folder}>"
-
-
-def load_study(folder: str | Path) -> Study:
-    folder = Path(folder).expanduser()
-    if not (folder / SUMMARY).is_file():
-        if (folder / MANIFEST).is_file():
-            raise RivalryError(f"The study in {folder} has not finished. Run its command again to resume it.")
-        raise RivalryError(f"{folder} is not a run folder: it has no {SUMMARY}.")
-    summary = read_manifest(folder / SUMMARY, tables=list, verdicts=list)
-    with reading(folder):
-        tables = {name: pd.read_parquet(folder / TABLES / f"{name}.parquet") for name in summary["tables"]}
-        return Study(folder, summary, pd.read_parquet(folder / QUESTIONS), tables)
+def save_run(folder: Path, findings: Findings) -> None:
+    """The summary is written last, since it marks a finished study."""
+    for layer, matrix in findings.features.items():
+        write_bytes(folder / FEATURES / f"layer_{layer}.safetensors", save(to_arrays(matrix)))
+    write_bytes(folder / QUESTIONS, findings.questions.to_parquet(index=False))
+    for name, table in findings.tables.items():
+        write_bytes(folder / TABLES / f"{name}.parquet", table.to_parquet(index=False))
+    write_json(folder / TIMINGS, findings.seconds)
+    write_json(folder / SUMMARY, findings.summary)
 
 
 def to_arrays(features: sparse.csr_array) -> dict[str, np.ndarray]:

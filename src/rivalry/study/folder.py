@@ -1,25 +1,25 @@
 """The run folder. It holds one study: its stages, and the results that are put together from them."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-from safetensors.numpy import save
-
+from rivalry import progress
 from rivalry.errors import RivalryError
-from rivalry.results.run import FEATURES, MANIFEST, QUESTIONS, SUMMARY, TABLES, to_arrays
+from rivalry.results.run import MANIFEST
+from rivalry.store.digests import digest
 from rivalry.store.files import (
     FORMAT,
     check_writable,
     holds_files,
     name_differences,
     read_manifest,
-    write_bytes,
     write_json,
 )
 from rivalry.store.stages import Stages
+from rivalry.study.setup import Setup
 
 
 class RunFolder(Stages):
@@ -38,21 +38,6 @@ class RunFolder(Stages):
                 write_json(self.path / MANIFEST, {"format": FORMAT, "identity": self._identity} | record)
             yield
 
-    def publish(
-        self,
-        summary: dict[str, Any],
-        questions: pd.DataFrame,
-        tables: dict[str, pd.DataFrame],
-        features: dict[int, Any],
-    ) -> None:
-        for layer, matrix in features.items():
-            write_bytes(self.path / FEATURES / f"layer_{layer}.safetensors", save(to_arrays(matrix)))
-        write_bytes(self.path / QUESTIONS, questions.to_parquet(index=False))
-        for name, table in tables.items():
-            write_bytes(self.path / TABLES / f"{name}.parquet", table.to_parquet(index=False))
-        write_json(self.path / "timings.json", self.seconds)
-        write_json(self.path / SUMMARY, {"format": FORMAT} | summary | {"tables": sorted(tables)})
-
     def _check_owner(self) -> None:
         if (self.path / MANIFEST).is_file():
             stored = read_manifest(self.path / MANIFEST, identity=dict)["identity"]
@@ -60,3 +45,21 @@ class RunFolder(Stages):
                 raise RivalryError(f"{self.path} holds another study: {differences}. Choose another --out.")
         elif holds_files(self.path):
             raise RivalryError(f"{self.path} exists, and is not a run folder. Choose another --out.")
+
+
+@contextmanager
+def claim_folder(setup: Setup) -> Iterator[RunFolder]:
+    """The study's folder, locked. A new one is made only once the model and the SAEs have loaded."""
+    folder = RunFolder(setup.settings.out or _default_path(setup), setup.identity)
+    progress.note(setup.question_set.describe())
+    if reserved := len(setup.question_set.questions) - len(setup.questions):
+        progress.note(f"{reserved:,} of them are in the SAEs' corpus, and are not measured.")
+    if not (folder.path / MANIFEST).exists():
+        setup.prepare()
+    with folder.claimed(setup.record):
+        yield folder
+
+
+def _default_path(setup: Setup) -> Path:
+    names = f"{Path(setup.checkpoint.name).name}-{Path(setup.question_set.name).stem}"
+    return Path("runs", re.sub(r"[^\w.]+", "-", names.lower()) + "-" + digest(setup.identity)[:8])

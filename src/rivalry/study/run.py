@@ -4,24 +4,13 @@
 2. Survey: ask each question, and encode its activations.
 3. Run the paper's three experiments in the paper's way.
 4. Ask the same three things with controls, which gives the verdicts, and then the paper's open questions.
-5. Store the results, and draw the report from what was stored.
 """
-
-import re
-from contextlib import closing
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rivalry import progress
-from rivalry.inputs.inputs import take_questions
-from rivalry.questions.grading import Grader
-from rivalry.report.page import write_report
-from rivalry.results.run import MANIFEST, Study, load_study
-from rivalry.settings.study import resolve
-from rivalry.store.digests import digest
+from rivalry.results.run import Findings
+from rivalry.store.files import FORMAT
 from rivalry.store.stages import Stage
 from rivalry.study import checks, localisation, prediction, published, reduction, rivals, steering
 from rivalry.study.folder import RunFolder
@@ -31,38 +20,12 @@ from rivalry.study.survey import Survey, take_survey
 from rivalry.study.verdicts import judge
 
 
-def run_study(*, grader: Grader | None = None, **options: Any) -> Study:
-    """Run or resume a study. The options are those of `rivalry study`, with underscores.
-
-    `questions` may also be a DataFrame, or a list of strings or dictionaries.
-    `grader(question, answer, gold_answers)` replaces the whole-word grader, and returns True, False or None.
-    """
-    in_memory = take_questions(options)
-    setup = Setup(resolve(options), in_memory, grader)
-    with closing(setup.inputs):
-        return _run(setup)
-
-
-def _run(setup: Setup) -> Study:
-    folder = RunFolder(setup.settings.out or _own_folder(setup), setup.identity)
-    progress.note(setup.question_set.describe())
-    if reserved := len(setup.question_set.questions) - len(setup.questions):
-        progress.note(f"{reserved:,} of them are in the SAEs' corpus, and are not measured.")
-    if not (folder.path / MANIFEST).exists():
-        setup.prepare()
-    with folder.claimed(setup.record):
-        setup.sae_weights = folder.stage("saes", lambda: Stage({"weights": setup.saes.fingerprint})).values["weights"]
-        survey = take_survey(setup, folder)
-        analyses = {"published": _published(setup, survey, folder), "controlled": _controlled(setup, survey, folder)}
-        _publish(setup, survey, folder, analyses)
-        study = load_study(folder.path)
-        write_report(study)
-    return study
-
-
-def _own_folder(setup: Setup) -> Path:
-    names = f"{Path(setup.checkpoint.name).name}-{Path(setup.question_set.name).stem}"
-    return Path("runs", re.sub(r"[^\w.]+", "-", names.lower()) + "-" + digest(setup.identity)[:8])
+def run_experiments(setup: Setup, folder: RunFolder) -> Findings:
+    """Work that `folder` already holds is reused, and new work is added to it."""
+    setup.sae_weights = folder.stage("saes", lambda: Stage({"weights": setup.saes.fingerprint})).values["weights"]
+    survey = take_survey(setup, folder)
+    analyses = {"published": _published(setup, survey, folder), "controlled": _controlled(setup, survey, folder)}
+    return _findings(setup, survey, folder, analyses)
 
 
 def _published(setup: Setup, survey: Survey, folder: RunFolder) -> dict[str, Stage]:
@@ -86,7 +49,7 @@ def _controlled(setup: Setup, survey: Survey, folder: RunFolder) -> dict[str, St
     }
 
 
-def _publish(setup: Setup, survey: Survey, folder: RunFolder, analyses: dict[str, dict[str, Stage]]) -> None:
+def _findings(setup: Setup, survey: Survey, folder: RunFolder, analyses: dict[str, dict[str, Stage]]) -> Findings:
     values = {name: {key: stage.values for key, stage in stages.items()} for name, stages in analyses.items()}
     tables = {
         key: table for stages in analyses.values() for stage in stages.values() for key, table in stage.tables.items()
@@ -110,4 +73,7 @@ def _publish(setup: Setup, survey: Survey, folder: RunFolder, analyses: dict[str
     pair_tables = [tables[name] for name in ("pairs", "steered_pairs") if name in tables]
     tables |= folder.stage("labels", lambda: label_features(setup, survey.table, pair_tables)).tables
     features = {layer: data.features for layer, data in survey.layers.items()}
-    folder.publish(summary, questions, tables | {"health": pd.DataFrame(health)}, features)
+    tables["health"] = pd.DataFrame(health)
+    return Findings(
+        {"format": FORMAT} | summary | {"tables": sorted(tables)}, questions, tables, features, folder.seconds
+    )
