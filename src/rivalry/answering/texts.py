@@ -20,6 +20,8 @@ class Answer:
     """The first token's probability."""
     probability: float
     """The probability of all the answer's tokens together."""
+    first_token_probability: float
+    """The paper's softmax confidence, which may be that of a space."""
 
 
 class Reader:
@@ -44,7 +46,7 @@ class Reader:
 
     def answer(self, walker: Walker) -> Answer:
         chances = walker.probabilities[: self.answer_length(walker)]
-        return Answer(self.decode(walker.tokens), self.line(walker.tokens), chances[0], math.prod(chances))
+        return Answer(self.decode(walker.tokens), self.line(walker.tokens), chances[0], math.prod(chances), chances[0])
 
     def compared_text(self, walker: Walker) -> str:
         """The form in which the paper compares steered and unsteered text."""
