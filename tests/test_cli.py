@@ -6,9 +6,11 @@ import httpx
 import pytest
 from huggingface_hub.errors import GatedRepoError
 
+from rivalry import RivalryError, progress
 from rivalry.cli import main
 from rivalry.engine import checkpoint
-from rivalry.settings.study import resolve
+from rivalry.settings.detector import FitOptions, ScoreOptions, ServerOptions
+from rivalry.settings.study import PAPER, Settings, resolve
 
 
 def test_importing_and_help_load_no_heavy_library():
@@ -29,6 +31,56 @@ def test_options_lie_over_the_file_and_the_file_over_the_preset(tmp_path):
         (0, 2),
         500,
     )
+
+
+def test_none_and_defaults_lie_over_a_preset_or_a_file(tmp_path):
+    (tmp_path / "study.toml").write_text('preset = "paper"\nchat = true\nseed = 3\ncontrast = "source"')
+    over = {"top_k": None, "sae": None, "limit": None, "contrast": None, "seed": 0, "chat": False, "gate": "own"}
+    settings = resolve({"config": tmp_path / "study.toml", "quick": True, "model": None} | over)
+    assert {name: getattr(settings, name) for name in over} == over
+    assert (settings.model, settings.sae_ids) == (PAPER["model"], ())
+    assert resolve({"config": tmp_path / "study.toml", "preset": None}).top_k is None
+    (tmp_path / "study.toml").write_text('preset = "paper"\ntop_k = "none"')
+    assert resolve({"config": tmp_path / "study.toml"}).top_k is None
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("--preset paper --top-k none --gate own --dtype auto", {"top_k": None, "gate": "own", "dtype": "auto"}),
+        ("--quick --limit none --permutations 999", {"limit": None, "permutations": 999}),
+        ("--preset paper --layers 5", {"layers": (5,), "sae": PAPER["sae"], "sae_ids": ()}),
+        ("--layers 8,0-2,1", {"layers": (0, 1, 2, 8)}),
+    ],
+)
+def test_what_is_typed_reaches_the_settings(monkeypatch, typed, expected):
+    def stop(settings, *_):
+        assert {name: getattr(settings, name) for name in expected} == expected
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("rivalry.api.study.Setup", stop)
+    assert main(["study", *typed.split()]) == 130
+
+
+@pytest.mark.parametrize("options", [Settings, FitOptions, ScoreOptions, ServerOptions])
+def test_every_number_has_both_limits(options):
+    def numbers(schema):
+        inner = [schema["items"]] if "items" in schema else schema.get("anyOf", [])
+        return [schema] if schema.get("type") in ("integer", "number") else [n for each in inner for n in numbers(each)]
+
+    found = [number for schema in options.model_json_schema()["properties"].values() for number in numbers(schema)]
+    assert found and all(sum(key.endswith(("inimum", "aximum")) for key in number) == 2 for number in found), found
+
+
+def test_no_escape_in_a_name_reaches_the_terminal(tmp_path, capsys):
+    name = "a\x1b[2J\x9b\u202eb"
+    (tmp_path / f"{name}.csv").write_text(f"question,{name}\nWho is it?,007\n")
+    assert main(["questions", str(tmp_path / f"{name}.csv"), "--answer-column", name]) == 0
+    assert main(["questions", str(tmp_path / f"{name}.csv"), "--answer-column", "other"]) == 2
+    assert main(["study", f"--{name}"]) == 2
+    progress.note(name)
+    said = "".join(capsys.readouterr()) + str(RivalryError(name))
+    assert not {"\x1b", "\x9b", "\u202e"} & set(said) and said.count(r"a\u001b[2J") >= 4
 
 
 def test_an_accent_in_the_settings_reads_the_same_however_it_was_saved(tmp_path):
@@ -65,6 +117,13 @@ def test_questions_as_json(tmp_path, capsys):
     [
         ("--limit 0", "limit can't be '0'"),
         ("--layers 1,x", "layers"),
+        ("--layers 5-0", "a range runs upwards"),
+        ("--layers 0-9", "no layer"),
+        ("--permutations 1000000000", "at most 100,000"),
+        ("--sae-width 1000000000", "at most 262,144"),
+        ("--sae-steps 1000000000", "at most 1,000,000"),
+        ("--answer-tokens 100000", "at most 4,096"),
+        ("--multipliers 5,1e300", "at most 10,000"),
         ("--layers 9", "no layer 9"),
         ("--colour red", "--colour"),
         ("--questions missing.csv", "no question file"),

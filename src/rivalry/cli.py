@@ -8,12 +8,12 @@ import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
-from rivalry.errors import RivalryError
+from rivalry.errors import RivalryError, first_line, printable
 from rivalry.settings.base import explain
 from rivalry.settings.columns import ColumnOptions
 from rivalry.settings.detector import DetectorOptions, FitOptions, ScoreOptions, ServerOptions
@@ -33,6 +33,11 @@ app.command(sae)
 _FLAT = Parameter(name="*")
 
 
+def _print(*parts: object, sep: str = " ", file: TextIO | None = None) -> None:
+    """All output goes through here, since file names, column names and answers may hold terminal escapes."""
+    print(printable(sep.join(map(str, parts))), file=file)
+
+
 def _given(options: Any) -> dict[str, Any]:
     """Only what was typed, so that a preset or a TOML file can supply the rest."""
     given = options.model_dump(exclude_unset=True) if options else {}
@@ -49,7 +54,7 @@ def study(*, options: Annotated[Settings | None, _FLAT] = None) -> None:
     from rivalry.results.run import REPORT
 
     finished = run_study(**_given(options))
-    print(f"\n{terminal_summary(finished)}\n\nReport: {finished.folder / REPORT}")
+    _print(f"\n{terminal_summary(finished)}\n\nReport: {finished.folder / REPORT}")
 
 
 @app.command
@@ -70,13 +75,13 @@ def report(run: Path, /, *others: Path, out: Path | None = None) -> None:
     if out and not others:
         raise RivalryError("--out names a comparison's file. One run's report is written in its own folder.")
     if others:
-        print(
+        _print(
             write_comparison(
                 [load_study(folder) for folder in (run, *others)], (out or Path("comparison.html")).expanduser()
             )
         )
     else:
-        print(write_detector_report(run) if (run / CARD).is_file() else write_report(load_study(run)))
+        _print(write_detector_report(run) if (run / CARD).is_file() else write_report(load_study(run)))
 
 
 @app.command
@@ -96,12 +101,12 @@ def questions(
     from rivalry.questions.sources import load_questions
 
     found = load_questions(file, (options or ColumnOptions()).columns())
-    print(found.describe(), file=sys.stderr if as_json else sys.stdout)
+    _print(found.describe(), file=sys.stderr if as_json else sys.stdout)
     for question in found.questions if as_json else found.questions[:10]:
         if as_json:
-            print(json.dumps({"question": question.text, "answers": question.answers, "group": question.group}))
+            _print(json.dumps({"question": question.text, "answers": question.answers, "group": question.group}))
         else:
-            print(f"  {question.text!r:.100}  answers: {list(question.answers)!r:.80}  group: {question.group!r:.40}")
+            _print(f"  {question.text!r:.100}  answers: {list(question.answers)!r:.80}  group: {question.group!r:.40}")
 
 
 @sae.command
@@ -117,7 +122,7 @@ def train(
     from rivalry.inputs.sae_commands import train_saes
 
     folder, health = train_saes(TrainingOptions.checked(_given(options)), corpus, out)
-    print(f"{health.round(3).to_string(index=False)}\n\nSAEs: {folder}")
+    _print(f"{health.round(3).to_string(index=False)}\n\nSAEs: {folder}")
 
 
 @sae.command
@@ -125,7 +130,7 @@ def check(*, options: Annotated[SaeOptions | None, _FLAT] = None) -> None:
     """Measure how well SAEs describe a model's activations on your questions."""
     from rivalry.inputs.sae_commands import check_saes
 
-    print(check_saes(SaeOptions.checked(_given(options))).round(3).to_string(index=False))
+    _print(check_saes(SaeOptions.checked(_given(options))).round(3).to_string(index=False))
 
 
 def _load_detector(folder: Path, options: DetectorOptions | None) -> Any:
@@ -145,7 +150,7 @@ def fit(*, options: Annotated[FitOptions, _FLAT]) -> None:
     from rivalry.report.detector_wording import detector_results
 
     detector = fit_detector(**_given(options))
-    print("", *detector_results(detector.card).values(), f"\nDetector: {detector.folder}", sep="\n")
+    _print("", *detector_results(detector.card).values(), f"\nDetector: {detector.folder}", sep="\n")
 
 
 @app.command
@@ -174,7 +179,7 @@ def ask(
         raise RivalryError("Give a detector folder and a question. `rivalry fit --out FOLDER` makes the folder.")
     loaded = _load_detector(detector, options)
     judgement = loaded.ask([(column or {}) | {"question": question}], [answer])[0].as_dict()
-    print(json.dumps(judgement) if as_json else describe_judgement(judgement, loaded.card["predicts"]))
+    _print(json.dumps(judgement) if as_json else describe_judgement(judgement, loaded.card["predicts"]))
 
 
 @app.command
@@ -191,7 +196,7 @@ def score(detector: Path, file: Path, /, *, out: Path, options: Annotated[ScoreO
     from rivalry.detector.scoring import score_file
 
     counts = score_file(loaded, file, out, options.columns(given=options.given_column), options)
-    print(f"{counts['scored']:,} scored, {counts['answered'] / counts['scored']:.1%} of them answered: {out}")
+    _print(f"{counts['scored']:,} scored, {counts['answered'] / counts['scored']:.1%} of them answered: {out}")
 
 
 @app.command
@@ -214,10 +219,11 @@ def _with_ray_address(arguments: Sequence[str]) -> list[str]:
     """--ray alone means a local cluster. The parser has no options whose value may be left out."""
     following = [*arguments[1:], "--"]
     pairs = zip(arguments, following, strict=False)
-    return ["--ray=local" if own == "--ray" and after.startswith("-") else own for own, after in pairs]
+    return ["--ray=local" if word == "--ray" and after.startswith("-") else word for word, after in pairs]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and give its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack an answer's letters
     try:
@@ -229,9 +235,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = explain(cause) if isinstance(cause, ValidationError) else str(error)
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             message = f"The disk is full ({error}). Make room, and the same command resumes the finished work."
-        print("error:", " ".join(message.split()), file=sys.stderr)
+        _print("error:", " ".join(message.split()), file=sys.stderr)
         return 1 if isinstance(error, OSError) else 2
+    except MemoryError as error:
+        _print(f"error: Memory ran out ({first_line(error)}). Finished work is kept.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
-        print("Stopped. Finished work is kept, and the same command resumes it.", file=sys.stderr)
+        _print("Stopped. Finished work is kept, and the same command resumes it.", file=sys.stderr)
         return 130
     return 0

@@ -13,6 +13,8 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+from rivalry.errors import printable
+
 Advance = Callable[[int], None]
 
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -23,13 +25,15 @@ def silent(steps: int) -> None:
 
 
 def note(message: str) -> None:
-    _console.print(message, soft_wrap=True)
+    """Tell the user something. It may hold their own text."""
+    _console.print(printable(message), soft_wrap=True)
 
 
 @contextmanager
 def bar(description: str, total: int) -> Iterator[Advance]:
+    """A progress bar of `total` steps, which is full once the block ends."""
     columns = (
-        TextColumn("{task.description:<30}"),
+        TextColumn("{task.description:<30}", markup=False),
         BarColumn(bar_width=20),
         TaskProgressColumn(),
         TimeElapsedColumn(),
@@ -37,6 +41,6 @@ def bar(description: str, total: int) -> Iterator[Advance]:
         TimeRemainingColumn(),
     )
     with Progress(*columns, console=_console, refresh_per_second=2, speed_estimate_period=600) as progress:
-        task = progress.add_task(description, total=total)
+        task = progress.add_task(printable(description), total=total)
         yield lambda steps: progress.advance(task, steps)
         progress.update(task, completed=total)

@@ -4,10 +4,9 @@ from typing import Annotated
 
 from pydantic import (
     Field,
-    PositiveInt,
 )
 
-from rivalry.settings.base import Name, UserPath
+from rivalry.settings.base import AnswerTokens, Name, UserPath
 from rivalry.settings.columns import ColumnOptions
 from rivalry.settings.model import ClusterOptions, MachineOptions, ShapeOptions, SourceOptions
 
@@ -29,7 +28,7 @@ class FitOptions(SourceOptions, ShapeOptions):
     """Abstain so that at most this share of the answers given are wrong. By default, abstain below even odds."""
     confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.9
     """The confidence with which that is promised."""
-    answer_tokens: PositiveInt = 16
+    answer_tokens: AnswerTokens = 16
     """The longest answer."""
 
 
@@ -40,7 +39,7 @@ class ServerOptions(DetectorOptions):
     """The port to listen on."""
     api_key: Name | None = None
     """The bearer token that clients must send. RIVALRY_API_KEY also sets it, and keeps it out of the process list."""
-    max_queue: PositiveInt = 256
+    max_queue: Annotated[int, Field(ge=1, le=10**6)] = 256
     """Questions that may wait. Further requests get status 503."""
-    max_request_bytes: PositiveInt = 200_000
+    max_request_bytes: Annotated[int, Field(ge=1, le=10**9)] = 200_000
     """A larger request gets status 413."""

@@ -3,22 +3,28 @@
 from typing import Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
-    NonNegativeInt,
-    PositiveInt,
     model_validator,
 )
 
 from rivalry.questions.prompts import DEFAULT_PROMPT
-from rivalry.settings.base import Name, Options, split_commas
+from rivalry.settings.base import OR_NONE, Name, Options, QuestionCount, expand_ranges, split_commas
 from rivalry.settings.columns import ColumnOptions
 
 _Address = Annotated[Name | None, BeforeValidator(lambda value: "local" if value is True else value or None)]
-_Layers = Annotated[tuple[NonNegativeInt, ...], BeforeValidator(split_commas), Field(min_length=1)]
+_Layers = Annotated[
+    tuple[Annotated[int, Field(ge=0, le=9999)], ...],
+    BeforeValidator(expand_ranges),
+    Field(min_length=1),
+    AfterValidator(lambda layers: tuple(sorted(set(layers)))),
+]
 
 
 class MachineOptions(Options):
+    """Where and how a model runs."""
+
     device: str = "auto"
     """cpu, cuda, cuda:1 or mps. By default the best one present. A model too large for one GPU takes them all."""
     trust_remote_code: bool = False
@@ -26,11 +32,13 @@ class MachineOptions(Options):
 
 
 class ClusterOptions(MachineOptions):
+    """The same, with Ray."""
+
     ray: _Address = None
     """Spread the model's work over Ray workers: local (which --ray alone means), auto, or a cluster's address."""
-    workers: PositiveInt | None = None
+    workers: Annotated[int, Field(ge=1, le=4096)] | None = None
     """Ray workers. By default as many as the GPUs allow, or else one for each machine, and at least two."""
-    gpus_per_worker: PositiveInt = 1
+    gpus_per_worker: Annotated[int, Field(ge=1, le=64)] = 1
     """GPUs that each Ray worker takes, for a model that needs several."""
 
     @model_validator(mode="after")
@@ -42,13 +50,13 @@ class ClusterOptions(MachineOptions):
         return self
 
 
-class _Subject(Options):
+class _ModelAndQuestions(Options):
     model: Name = "HuggingFaceTB/SmolLM2-360M-Instruct"
     """A Hugging Face causal language model: a name or a folder."""
     questions: Name = "facts"
     """facts, popqa, or a CSV, TSV, JSON, JSON Lines, Parquet or Excel file."""
     layers: _Layers | None = None
-    """Blocks whose output is read, such as 0,8,16. By default the SAE's own, or six spread over the model."""
+    """Blocks whose output is read, such as 0,8,16 or 0-5. By default the SAE's own, or six spread over the model."""
     prompt: str = DEFAULT_PROMPT
     """The prompt, with {question} and any other column in braces. By default three examples come first."""
     chat: bool = False
@@ -59,16 +67,18 @@ class _Subject(Options):
     """By default the checkpoint's own where the device is fast at it, and otherwise float32."""
 
 
-class ModelOptions(ColumnOptions, ClusterOptions, _Subject):
-    pass  # the last base's options come first in --help
+class ModelOptions(ColumnOptions, ClusterOptions, _ModelAndQuestions):
+    """A model and its questions. The last base's options come first in --help."""
 
 
 class ShapeOptions(ModelOptions):
-    sae_width: PositiveInt = 2048
+    """The shape of SAEs that are trained here."""
+
+    sae_width: Annotated[int, Field(ge=2, le=2**18)] = 2048
     """Features in an SAE that is trained here."""
-    sae_k: Annotated[int, Field(ge=2)] = 32
+    sae_k: Annotated[int, Field(ge=2, le=2**18)] = 32
     """Features that it keeps active on a token."""
-    sae_steps: PositiveInt = 600
+    sae_steps: Annotated[int, Field(ge=1, le=10**6)] = 600
     """Its training steps, of 256 tokens each."""
 
     @model_validator(mode="after")
@@ -79,21 +89,27 @@ class ShapeOptions(ModelOptions):
 
 
 class TrainingOptions(ShapeOptions):
-    corpus_size: PositiveInt = 1500
+    """The options of `rivalry sae train`."""
+
+    corpus_size: QuestionCount = 1500
     """Questions, or passages of a text, to train SAEs on."""
 
 
 class SourceOptions(ModelOptions):
+    """Which SAEs to use, and on how many questions."""
+
     sae: Name | None = None
     """A SAELens release, or a folder of SAEs. With none, SAEs are trained for the model."""
     sae_ids: Annotated[tuple[str, ...], BeforeValidator(split_commas)] = ()
     """Which SAEs of the release or folder, where it has several for a layer."""
-    limit: PositiveInt | None = None
+    limit: Annotated[QuestionCount | None, OR_NONE] = None
     """Measure this many questions and draw no more."""
-    seed: int = 0
+    seed: Annotated[int, Field(ge=-(2**63), le=2**64 - 1)] = 0
     """Fixes every random choice."""
 
 
 class SaeOptions(SourceOptions):
+    """The options of `rivalry sae check`."""
+
     gate: Literal["own", "relu"] = "own"
     """The SAE's own activation function, or the plain ReLU that the paper puts in its place."""

@@ -8,18 +8,23 @@ from typing import Annotated, Any, Literal
 from pydantic import (
     BeforeValidator,
     Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
 )
 
 from rivalry.errors import RivalryError, first_line
 from rivalry.questions.prompts import PAPER_PROMPT
-from rivalry.settings.base import UserPath, split_commas
+from rivalry.settings.base import OR_NONE, AnswerTokens, QuestionCount, UserPath, split_commas
 from rivalry.settings.model import SaeOptions, TrainingOptions
+
+_Multipliers = Annotated[
+    tuple[Annotated[float, Field(gt=0, le=10_000)], ...],
+    BeforeValidator(split_commas),
+    Field(min_length=1, max_length=100),
+]
 
 
 class Settings(SaeOptions, TrainingOptions):
+    """The options of `rivalry study`."""
+
     out: UserPath | None = None
     """The run folder. By default each study gets its own under runs/."""
     preset: Literal["paper"] | None = None
@@ -29,36 +34,32 @@ class Settings(SaeOptions, TrainingOptions):
     config: Path | None = None
     """A TOML file of these options. Those given directly override it."""
     entropy: Literal["first-word", "answer"] = "first-word"
-    """Split questions by the entropy of first words, or of whole normalised answers."""
+    """Split questions by the entropy of first words, or of whole answers."""
     contrast: str | None = None
     """COLUMN=VALUE: split by this column instead. Rows with the value take the uncertain side."""
-    pool: PositiveInt = 2000
+    pool: QuestionCount = 2000
     """Questions to draw at first. More follow while a condition is short."""
     samples: Annotated[int, Field(ge=2, le=1000)] = 20
     """Samples of each question, at temperature 1."""
-    top_k: PositiveInt | None = None
-    """Sample from this many top tokens. By default from all."""
-    answer_tokens: PositiveInt = 10
+    top_k: Annotated[Annotated[int, Field(ge=1, le=10**6)] | None, OR_NONE] = None
+    """Sample from this many top tokens. By default, and with none, from all."""
+    answer_tokens: AnswerTokens = 10
     """The longest answer."""
-    whole_answer_sample: NonNegativeInt = 200
+    whole_answer_sample: Annotated[int, Field(ge=0, le=10**9)] = 200
     """Questions on which both kinds of entropy are measured, to compare them."""
-    condition_size: Annotated[int, Field(ge=3)] = 200
+    condition_size: Annotated[int, Field(ge=3, le=10**9)] = 200
     """Questions in each of the paper's two conditions."""
     ambiguous_above: Annotated[float, Field(ge=0, lt=1)] = 0.7
     """The entropy above which the paper calls a question ambiguous."""
     unambiguous_below: Annotated[float, Field(gt=0, le=1)] = 0.5
     """The entropy below which it calls one unambiguous."""
-    pairs: PositiveInt = 20
+    pairs: Annotated[int, Field(ge=1, le=1000)] = 20
     """Rival pairs to steer along."""
-    steered_questions: PositiveInt = 50
+    steered_questions: Annotated[int, Field(ge=1, le=100_000)] = 50
     """Questions to steer."""
-    multipliers: Annotated[tuple[PositiveFloat, ...], BeforeValidator(split_commas), Field(min_length=1)] = (
-        5.0,
-        10.0,
-        20.0,
-    )
+    multipliers: _Multipliers = (5.0, 10.0, 20.0)
     """The paper's steering strengths, as multiples of the unit axis."""
-    permutations: Annotated[int, Field(ge=99)] = 999
+    permutations: Annotated[int, Field(ge=99, le=100_000)] = 999
     """Permutations in the controlled test of rivalry."""
 
 
@@ -86,17 +87,25 @@ QUICK: dict[str, Any] = {
 
 
 def resolve(options: dict[str, Any]) -> Settings:
-    """Lay the preset, --quick, the TOML file and the options given directly over one another, in that order."""
-    given = {name: value for name, value in options.items() if value is not None}
-    chosen = (_read_toml(Path(given["config"]).expanduser()) if "config" in given else {}) | given
+    """Lay the preset, --quick, the TOML file and the options given directly over one another, in that order.
+
+    None is a value like any other where it has a meaning, as for `top_k`. Elsewhere it stands for "not given".
+    """
+    given = {name: value for name, value in options.items() if value is not None or _may_be_none(name)}
+    chosen = (_read_toml(Path(given["config"]).expanduser()) if given.get("config") else {}) | given
     asked = Settings.checked(chosen)
     base = (PAPER if asked.preset else {}) | (QUICK if asked.quick else {})
-    if asked.sae not in (None, PAPER["sae"]):
-        base.pop("sae_ids", None)
+    if asked.layers or ("sae" in chosen and asked.sae != PAPER["sae"]):
+        base.pop("sae_ids", None)  # they name the paper's layers, in the paper's release
     settings = Settings.checked(base | chosen)
     if settings.unambiguous_below > settings.ambiguous_above:
         raise RivalryError("unambiguous_below must not exceed ambiguous_above: a question would be in both conditions.")
     return settings
+
+
+def _may_be_none(name: str) -> bool:
+    """An unknown name counts too, so that it is refused."""
+    return name not in Settings.model_fields or Settings.model_fields[name].default is None
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

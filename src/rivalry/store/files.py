@@ -6,8 +6,9 @@ import json
 import math
 import os
 import shutil
+import stat
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -28,9 +29,12 @@ def atomically(path: Path) -> Iterator[Path]:
     """A place to write a file or a folder. It becomes `path` once the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    mode = _usual_mode(draft)
     try:
         yield draft
         for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
+            if stat.S_IMODE(file.stat().st_mode) != mode:  # safetensors writes files that only their owner can read
+                file.chmod(mode)
             with file.open("rb+") as written:  # or a power cut could leave the new name on empty files
                 os.fsync(written.fileno())
         draft.replace(path)
@@ -44,6 +48,14 @@ def atomically(path: Path) -> Iterator[Path]:
         remove_drafts([draft])
 
 
+def _usual_mode(unused: Path) -> int:
+    """The mode of a new file at this place. Asking `os.umask` would change it for other threads."""
+    unused.mkdir()
+    mode = unused.stat().st_mode & 0o666
+    unused.rmdir()
+    return mode
+
+
 def remove_drafts(drafts: Iterable[Path]) -> None:
     """A run that is killed leaves its own behind. Whoever holds the lock next may remove them."""
     for draft in list(drafts):
@@ -54,6 +66,7 @@ def remove_drafts(drafts: Iterable[Path]) -> None:
 
 @contextmanager
 def exclusively(lock: Path, guarded: Path, wait: bool = False) -> Iterator[None]:
+    """Hold the file `lock`. Where another run holds it, wait or refuse."""
     lock.parent.mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(lock).acquire(blocking=wait)
@@ -77,6 +90,7 @@ def claiming(path: Path) -> Iterator[None]:
 
 
 def check_writable(folder: Path) -> None:
+    """Refuse a folder that could not be made or written in, before any work is done for it."""
     nearest = next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise RivalryError(f"Can't write to {folder}: {nearest} is not a folder that you may write in.")
@@ -88,7 +102,8 @@ def holds_files(folder: Path) -> bool:
     return folder.is_file() or any(not any(map(entry.match, ignored)) for entry in folder.glob("*"))
 
 
-def name_differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
+def name_differences(stored: Mapping[str, object], wanted: Mapping[str, object]) -> str:
+    """The first few `wanted` values that are stored otherwise, as a phrase. It is empty where none is."""
     differing = [name for name, value in wanted.items() if stored.get(name) != value]
     return "; ".join(
         f"{name} is {stored.get(name)!r:.60} there and {wanted[name]!r:.60} here" for name in differing[:6]
@@ -96,19 +111,28 @@ def name_differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
 
 
 def cache_root() -> Path:
+    """Where work is kept that can be done again."""
     return Path(os.environ.get("RIVALRY_CACHE") or user_cache_path("feature-rivalry"))
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Write the file whole, or not at all."""
     with atomically(path) as draft:
         draft.write_bytes(content)
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_bytes(path, (json.dumps(_strict(value), indent=2, ensure_ascii=False) + "\n").encode())
+def write_text(path: Path, text: str) -> None:
+    """In UTF-8. A file's name may hold bytes that are no characters, and these are spelled out."""
+    write_bytes(path, text.encode(errors="backslashreplace"))
+
+
+def write_json(path: Path, value: object) -> None:
+    """NumPy's values become plain ones, and NaN becomes null."""
+    write_text(path, json.dumps(as_json(value), indent=2, ensure_ascii=False) + "\n")
 
 
 def read_json(path: Path) -> Any:
+    """Whatever the file holds."""
     return json.loads(path.read_bytes())
 
 
@@ -129,12 +153,12 @@ def read_manifest(path: Path, **required: type) -> dict[str, Any]:
     return manifest
 
 
-def _strict(value: Any) -> Any:
-    """Standard JSON has no NaN, and knows nothing of NumPy."""
+def as_json(value: Any) -> Any:
+    """The value as it reads back from a file. Standard JSON has no NaN, and knows nothing of NumPy."""
     if isinstance(value, dict):
-        return {str(key): _strict(item) for key, item in value.items()}
+        return {str(key): as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
-        return [_strict(item) for item in value]
+        return [as_json(item) for item in value]
     if isinstance(value, np.generic):
         value = value.item()
     return None if isinstance(value, float) and not math.isfinite(value) else value
