@@ -11,7 +11,7 @@ COMMANDS = {
     "fit": detector.FitOptions,
     "sae train": model.TrainingOptions,
     "sae check": model.SaeOptions,
-    "ask": detector.DetectorOptions,
+    "ask": detector.AskOptions,
     "score": detector.ScoreOptions,
     "serve": detector.ServerOptions,
     "questions": columns.ColumnOptions,

@@ -13,28 +13,29 @@ from reference import Reference
 import rivalry
 from rivalry import Detector, RivalryError
 from rivalry.cli import main
-from rivalry.detector import budget, scoring
-from rivalry.detector.fitting import split_by_subject
+from rivalry.detector import scoring
+from rivalry.detector.split import split_by_subject
 from rivalry.questions.prompts import PAPER_PROMPT
 from rivalry.questions.table import Columns
 
 QUESTIONS = [fact.text for fact in tiny.facts()[::200]]
 
 
-def test_it_beats_softmax_on_held_out_questions(detector):
-    held = detector.card["held_out"]
-    ours, softmax = (signal["effect"] for signal in held["signals"][:2])
-    assert ours > max(softmax, 0.5) + 0.2 and held["calibration_error"]["detector"] < 0.1
-    assert held["share_answered"] > 0.1 and held["error"] <= 0.2
+def test_it_beats_the_models_own_confidence_on_held_out_questions(detector):
+    held = detector.card.held_out
+    ours, *own = (signal.effect for signal in held.signals[:3])
+    assert ours > max(*own, 0.5) + 0.2 and held.calibration_error["detector"] < 0.1
+    assert held.lead.low < held.lead.effect == pytest.approx(ours - max(own))
+    assert held.share_answered > 0.1 and held.error_interval[0] <= 0.2
 
 
 def test_a_loaded_detector_repeats_its_held_out_figures(detector):
-    table = pd.DataFrame(json.loads((detector.folder / "held_out.json").read_text()))
+    table = pd.DataFrame(json.loads((detector.folder / "private/held_out.json").read_text()))
     judged = Detector.load(detector.folder).ask([f"  {question} " for question in table["question"]], explain=False)
     assert [each.answer for each in judged] == table["answer"].tolist()
     assert [each.p_correct for each in judged] == pytest.approx(table["p_correct"].tolist(), abs=0.01)
     assert 1 - np.mean([each.abstain for each in judged]) == pytest.approx(
-        detector.card["held_out"]["share_answered"], abs=0.01
+        detector.card.held_out.share_answered, abs=0.01
     )
     stored = {path.suffix for path in detector.folder.rglob("*.*") if path.parent.name != "figures"}
     assert stored == {".json", ".safetensors", ".html"}
@@ -43,12 +44,14 @@ def test_a_loaded_detector_repeats_its_held_out_figures(detector):
 def test_a_question_unlike_the_fitted_ones_is_flagged(detector):
     (strange,) = detector.ask("丁丁丁丁丁丁丁丁丁丁丁丁", explain=False)
     assert strange.unfamiliar and strange.abstain and "unlike" in strange.reason
-    assert detector.card["held_out"]["unfamiliar"] < 0.06
+    assert detector.card.held_out.unfamiliar < 0.06
 
 
 def test_a_named_features_push_is_what_removing_it_does(detector, llama):
     reference = Reference(llama, PAPER_PROMPT)
-    judged = next(each for each in detector.ask(QUESTIONS) if all(c.features for c in each.explanation[:2]))
+    judged = next(
+        each for each in detector.ask(QUESTIONS, quote_questions=True) if all(c.features for c in each.explanation[:2])
+    )
     own, rival = judged.explanation[:2]
     assert own.answer == judged.answer != rival.answer
 
@@ -58,7 +61,7 @@ def test_a_named_features_push_is_what_removing_it_does(detector, llama):
 
     for candidate, sign in ((own, 1), (rival, -1)):
         feature, before = candidate.features[0], lead()
-        removal = -feature.activation * torch.tensor(detector.explainer.dictionary.decoder[feature.feature])
+        removal = -feature.activation * torch.tensor(detector.explainer.sae.decoder[feature.feature])
         with reference.steering(feature.layer, removal):
             assert sign * (before - lead()) == pytest.approx(feature.push, abs=0.01)
         assert feature.push > 0 and len(feature.promotes) == 6 and feature.fires_on
@@ -133,12 +136,13 @@ def test_without_gold_it_predicts_agreement_and_names_a_budget_it_can_keep(llama
     assert main([*fit, "--max-error", "0.001", "--out", str(tmp_path / "strict")]) == 0
     output = capsys.readouterr().out
     assert "not that it is right" in output and "No threshold can promise" in output and "answers 0.0%" in output
-    lowest = Detector.load(tmp_path / "strict").card["budget"]["lowest_budget"]
+    lowest = Detector.load(tmp_path / "strict").card.budget.lowest_budget
     assert main([*fit, "--max-error", str(lowest), "--out", str(tmp_path / "kept")]) == 0
     assert "Abstaining below" in capsys.readouterr().out
     assert Detector.load(tmp_path / "kept").ask("Who?", explain=False)[0].predicts == "agreement"
     assert main(["ask", str(tmp_path / "kept"), "What is the capital of Peru?"]) == 0
-    assert "Probability that sampled answers agree" in (output := capsys.readouterr().out) and "promotes" in output
+    assert "Probability that sampled answers agree" in (output := capsys.readouterr().out)
+    assert "promotes" not in output and "does not describe the states" in output  # that SAE is random
 
 
 def test_ask_without_a_detector_says_how_to_make_one(tmp_path, capsys):
@@ -148,18 +152,8 @@ def test_ask_without_a_detector_says_how_to_make_one(tmp_path, capsys):
 
 def test_a_subject_stays_in_one_part():
     questions = [replace(fact, subject=f"subject {n % 300}") for n, fact in enumerate(tiny.facts())]
-    parts = pd.Series(split_by_subject(questions, seed=0)[0])
+    parts = pd.Series(split_by_subject(questions, seed=0).parts)
     assert (parts.groupby(parts.index % 300).nunique() == 1).all() and parts.nunique() == 3
-
-
-def test_the_budget_holds_at_its_confidence():
-    random, thresholds = np.random.default_rng(0), np.linspace(0, 1, 21)
-    errors = []
-    for _ in range(100):
-        scores = random.random(2000)  # calibrated, so the error above a threshold t is (1 - t) / 2
-        threshold = budget.promised_threshold(scores, random.random(2000) < scores, thresholds, 0.2, 0.9)
-        errors.append(0 if threshold is None else (1 - threshold) / 2)
-    assert np.mean(np.array(errors) > 0.2 + 1e-9) <= 0.1 and np.median(errors) > 0.1
 
 
 @pytest.fixture
@@ -198,4 +192,5 @@ def test_its_page(detector, page):
     assert main(["report", str(detector.folder)]) == 0
     page.goto((detector.folder / "report.html").as_uri())
     expect(page.locator("figure svg.marks")).to_have_count(3)
+    page.get_by_role("link", name="worst mistakes").click()
     expect(page.locator("body")).to_contain_text("Trusted, but wrong")

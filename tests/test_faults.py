@@ -79,7 +79,7 @@ def test_two_fits_never_share_a_folder(fit_options, tmp_path):
         rivalry.fit_detector(**fit_options, out=tmp_path)
 
 
-@pytest.mark.parametrize("part", ["predictor.safetensors", "feature_labels.json"])
+@pytest.mark.parametrize("part", ["predictor.safetensors", "private/feature_labels.json"])
 def test_the_same_fit_mends_a_damaged_detector(detector, fit_options, tmp_path, part):
     folder = shutil.copytree(detector.folder, tmp_path / "detector")
     (folder / part).write_text("{}")

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from rivalry.errors import RivalryError, first_line, printable
 from rivalry.settings.base import explain
 from rivalry.settings.columns import ColumnOptions
-from rivalry.settings.detector import DetectorOptions, FitOptions, ScoreOptions, ServerOptions
+from rivalry.settings.detector import AskOptions, DetectorOptions, FitOptions, ScoreOptions, ServerOptions
 from rivalry.settings.model import SaeOptions, TrainingOptions
 from rivalry.settings.study import Settings
 
@@ -162,7 +162,7 @@ def ask(
     answer: str | None = None,
     column: dict[str, str] | None = None,
     as_json: Annotated[bool, Parameter(name="--json")] = False,
-    options: Annotated[DetectorOptions | None, _FLAT] = None,
+    options: Annotated[AskOptions | None, _FLAT] = None,
 ) -> None:
     """Answer a question, say whether to trust the answer, and show what competed with it.
 
@@ -178,8 +178,9 @@ def ask(
     if not question.strip():
         raise RivalryError("Give a detector folder and a question. `rivalry fit --out FOLDER` makes the folder.")
     loaded = _load_detector(detector, options)
-    judgement = loaded.ask([(column or {}) | {"question": question}], [answer])[0].as_dict()
-    _print(json.dumps(judgement) if as_json else describe_judgement(judgement, loaded.card["predicts"]))
+    quote = bool(options and options.quote_questions)
+    judgement = loaded.ask([(column or {}) | {"question": question}], [answer], quote_questions=quote)[0].as_dict()
+    _print(json.dumps(judgement) if as_json else describe_judgement(judgement, loaded.card))
 
 
 @app.command

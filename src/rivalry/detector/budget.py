@@ -1,57 +1,62 @@
-"""The error budget: a threshold above which few enough answers are wrong, by MAPIE's Learn Then Test."""
+"""The error budget: a threshold above which few enough answers are wrong, by a fixed-sequence test.
 
-import warnings
+1. The fitting part, scored as if unseen, gives the thresholds to try, and the one to start from: the likeliest to pass.
+2. On the budget part, test that threshold and then each lower one, at the full confidence, until one fails.
+   A wrong promise needs the first threshold that is over budget to pass, so the many tests need no correction.
+3. Every question counts, as it will in use. Those of one subject go wrong together, so they count for less than
+   independent ones. Both parts say how much less: the budget part alone may have missed the few large subjects.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-_SHARES_ANSWERED = np.geomspace(0.01, 1, 24)
+from rivalry.stats.shares import design_effect, p_value_below
+
+_SHARES_ANSWERED = np.concatenate([np.geomspace(0.01, 0.25, 24, endpoint=False), np.linspace(0.25, 1, 31)])
 
 
-def candidate_thresholds(scores: np.ndarray) -> np.ndarray:
-    """Fixed from other questions than those that test them. They are few, since each one costs power."""
-    return np.unique(np.quantile(scores, 1 - _SHARES_ANSWERED))
+@dataclass(frozen=True)
+class Scored:
+    """Graded answers with their scores. `subjects` are codes from 0, which mean the same in every part."""
+
+    scores: np.ndarray
+    right: np.ndarray
+    subjects: np.ndarray
 
 
-def one_for_each(subjects: np.ndarray) -> np.ndarray:
-    """The first row of each subject. The test needs independent trials, and questions on one subject are not."""
-    return np.sort(np.unique(subjects, return_index=True)[1])
+class BudgetTest:
+    """Thresholds from strict to lenient, each with its error and the independent questions that this rests on."""
 
+    def __init__(self, fitting: Scored, budget: Scored) -> None:
+        self._thresholds = np.unique(np.quantile(fitting.scores, 1 - _SHARES_ANSWERED))[::-1]
+        scores = np.concatenate([fitting.scores, budget.scores])
+        wrong = ~np.concatenate([fitting.right, budget.right])
+        subjects = np.concatenate([fitting.subjects, budget.subjects])
+        effects = [design_effect(wrong[scores >= at], subjects[scores >= at]) for at in self._thresholds]
+        errors, counts = self._errors(fitting)
+        self._expected = errors, counts / effects * len(budget.scores) / len(fitting.scores)
+        errors, counts = self._errors(budget)
+        self._observed = errors, counts / effects
 
-def promised_threshold(
-    scores: np.ndarray, right: np.ndarray, thresholds: np.ndarray, max_error: float, confidence: float
-) -> float | None:
-    """The lowest threshold at which, with this confidence, at most `max_error` of the answers given are wrong."""
-    from mapie.risk_control import BinaryClassificationController
+    def threshold(self, max_error: float, confidence: float) -> float | None:
+        """The lowest threshold at which, with this confidence, at most `max_error` of the answers given are wrong."""
+        start = np.argmin(p_value_below(max_error, *self._expected))
+        passes = p_value_below(max_error, *self._observed)[start:] <= 1 - confidence
+        passed = self._thresholds[start:][np.logical_and.accumulate(passes)]
+        return float(passed[-1]) if len(passed) else None
 
-    # A threshold that answers nothing gets a p-value of NaN from MAPIE, which then rejects all the others too.
-    thresholds = thresholds[thresholds <= scores.max()]
-    if not len(thresholds):
-        return None
-    controller = BinaryClassificationController(
-        lambda given: np.column_stack([1 - np.asarray(given), given]),
-        "precision",
-        float(1 - max_error),
-        confidence,
-        list_predict_params=thresholds,
-    )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # it warns where no threshold is valid, which the caller reports
-        valid = controller.calibrate(scores, right.astype(int)).valid_predict_params
-    return float(valid.min()) if len(valid) else None
+    def lowest_budget(self, confidence: float) -> float | None:
+        """The smallest whole percentage that some threshold can promise."""
+        budgets = (percent / 100 for percent in range(1, 100))
+        return next((budget for budget in budgets if self.threshold(budget, confidence) is not None), None)
 
-
-def lowest_budget(scores: np.ndarray, right: np.ndarray, thresholds: np.ndarray, confidence: float) -> float | None:
-    """The smallest whole percentage that some threshold can promise."""
-    budgets = (percent / 100 for percent in range(1, 100))
-    return next((b for b in budgets if promised_threshold(scores, right, thresholds, b, confidence) is not None), None)
+    def _errors(self, part: Scored) -> tuple[np.ndarray, np.ndarray]:
+        given = part.scores >= self._thresholds[:, None]
+        counts = given.sum(axis=1)
+        return (given & ~part.right).sum(axis=1) / np.maximum(counts, 1), counts
 
 
 def clears(scores: np.ndarray, threshold: float | None) -> np.ndarray:
     """Which answers are given. With no threshold, none is."""
     return scores >= (np.inf if threshold is None else threshold)
-
-
-def answered(scores: np.ndarray, right: np.ndarray, threshold: float | None) -> dict[str, float | None]:
-    """What a threshold does to some answers."""
-    given = clears(scores, threshold)
-    return {"share_answered": given.mean(), "error": 1 - right[given].mean() if given.any() else None}

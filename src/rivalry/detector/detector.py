@@ -14,17 +14,17 @@ from rivalry.answering.model import Model
 from rivalry.answering.tracing import script, trace
 from rivalry.detector.budget import clears
 from rivalry.detector.evidence import Evidence, from_traces
-from rivalry.detector.explanation import Candidate, Explainer
+from rivalry.detector.explanation import Candidate, Explainer, public_labels
 from rivalry.detector.predictor import Predictor
 from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
 from rivalry.errors import RivalryError
 from rivalry.questions.cells import cell_text, one_line
-from rivalry.questions.grading import grade
-from rivalry.questions.keys import normalise
+from rivalry.questions.grading import grade, same_answer
 from rivalry.questions.prompts import Prompt, Questions
-from rivalry.results.detector import LABELS, SAE, WEIGHTS, read_whole
+from rivalry.results.detector import SAE, WEIGHTS, read_labels, read_whole
+from rivalry.results.detector_card import Card, Predicts
 from rivalry.sae.sources import SaeSource
-from rivalry.store.files import read_json
+from rivalry.store.digests import digest
 
 _TRACED_AT_ONCE = 1000
 _EXPLAINED_AT_ONCE = 32
@@ -34,77 +34,90 @@ _NO_PROMISE = "No threshold could promise this detector's error budget, so it ab
 
 @dataclass(frozen=True)
 class Judgement:
+    """An answer, and whether to trust it."""
+
     question: str
     answer: str
     p_correct: float | None = None
     """None where the question or the given answer can't be judged."""
-    predicts: str = "correct"
+    predicts: Predicts = "correct"
     """Or "agreement", from a fit with no gold answers: then p_correct is that sampled answers agree."""
     abstain: bool = True
     softmax_confidence: float | None = None
-    answer_probability: float = 0.0
+    answer_probability: float | None = None
     """The model's own probability of the whole answer."""
     unfamiliar: bool = False
     """The question is unlike those that the detector was fitted on."""
     reason: str | None = None
     """Why there is no probability, or why it deserves less trust than usual."""
     explanation: list[Candidate] | None = None
-    """The model's own answer first, and then its rivals."""
+    """The model's own answer first, and then its rivals. An SAE that does not describe the states names no features."""
     prompt_tokens: int = 0
     answer_tokens: int = 0
     cut_short: bool = False
     """The answer reached the token limit before its line ended."""
 
     def as_dict(self) -> dict[str, Any]:
+        """As JSON has it."""
         return asdict(self)
 
 
 class Detector:
-    def __init__(self, folder: Path, card: dict[str, Any], predictor: Predictor, checkpoint: Checkpoint) -> None:
+    """Get one from `fit_detector` or `Detector.load`. The model is loaded on first use."""
+
+    def __init__(self, folder: Path, card: Card, predictor: Predictor, checkpoint: Checkpoint) -> None:
         self.folder, self.card, self.predictor, self.checkpoint = folder, card, predictor, checkpoint
-        self.id: str = card["id"]
-        self.model_name: str = card["model"]["label"]
-        self.other_columns = Prompt(card["prompt"]).other_columns
+        self.model_name = card.model.label
+        self.other_columns = Prompt(card.prompt).other_columns
 
     @classmethod
     def load(
         cls,
         folder: str | Path,
         model: str | Path | None = None,
-        prompt: str | None = None,
         device: str = "auto",
         trust_remote_code: bool = False,
+        *,
+        prompt: str | None = None,
     ) -> "Detector":
-        """`model` says where the fitted model is now, if it has moved. Any other model or prompt is refused."""
+        """`model` says where the fitted model is, if it has moved. Any other model, or another `prompt`, is refused."""
         folder = Path(folder).expanduser()
         card = read_whole(folder)
-        fitted = card["model"]
-        if prompt not in (None, card["prompt"]):
-            raise RivalryError(f"{folder} was fitted with another prompt: {card['prompt']!r}.")
-        pinned = fitted["revision"] if model in (None, fitted["name"]) else None
-        checkpoint = find_checkpoint(model or fitted["name"], pinned, device, fitted["dtype"], trust_remote_code)
-        if checkpoint.revision != fitted["revision"]:
+        fitted = card.model
+        if prompt not in (None, card.prompt):
+            raise RivalryError(f"{folder} was fitted with another prompt: {card.prompt!r}.")
+        pinned = fitted.revision if model in (None, fitted.name) else None
+        checkpoint = find_checkpoint(model or fitted.name, pinned, device, fitted.dtype, trust_remote_code)
+        if checkpoint.revision != fitted.revision:
             raise RivalryError(
-                f"{folder} was fitted on {fitted['label']} at revision {fitted['revision'][:12]}, "
+                f"{folder} was fitted on {fitted.label} at revision {fitted.revision[:12]}, "
                 f"not on {checkpoint.label} at {checkpoint.revision[:12]}. Fit a detector for that model."
             )
         return cls.open(folder, card, checkpoint)
 
     @classmethod
-    def open(cls, folder: Path, card: dict[str, Any], checkpoint: Checkpoint) -> "Detector":
+    def open(cls, folder: Path, card: Card, checkpoint: Checkpoint) -> "Detector":
         """The detector of a card that has been read, on a model that is known to be its own."""
         return cls(folder, card, Predictor(load_file(folder / WEIGHTS)), checkpoint)
 
+    @property
+    def id(self) -> str:
+        """Names all that decides a judgement: the fit, its weights and the threshold."""
+        return digest(self.card.id, self.card.budget.threshold)
+
     @cached_property
     def model(self) -> Model:
+        """The model behind the fitted prompt."""
         card = self.card
-        return Model(self.checkpoint, card["prompt"], answer_tokens=card["answer_tokens"], add_bos=card["add_bos"])
+        return Model(self.checkpoint, card.prompt, answer_tokens=card.answer_tokens, add_bos=card.add_bos)
 
     @cached_property
     def explainer(self) -> Explainer:
-        layer = self.card["sae"]["layer"]
-        dictionary = SaeSource(self.folder / SAE, self.checkpoint).load(layer)
-        return Explainer(self.model, dictionary, layer, read_json(self.folder / LABELS))
+        """What finds an answer's rivals, and the features that push for each."""
+        stored = self.card.sae
+        sae = SaeSource(self.folder / SAE, self.checkpoint).load(stored.layer) if stored.describes_states else None
+        labels = read_labels(self.folder, self.card) or public_labels(self.model)
+        return Explainer(self.model, sae, stored.layer, labels)
 
     def warm_up(self) -> None:
         """Load now what is otherwise loaded on first use."""
@@ -116,11 +129,12 @@ class Detector:
         answers: Sequence[str | None] | None = None,
         explain: bool | Sequence[bool] = True,
         strict: bool = True,
+        quote_questions: bool = False,
     ) -> list[Judgement]:
         """A judgement for each question, of the model's greedy answer or of the one given in `answers`.
 
-        Explanations cost several times the answer. With `strict` off, a question that can't be judged
-        gets no probability and a reason, in place of an error.
+        Explanations cost several times the answer, and quote fitting questions only with `quote_questions`.
+        With `strict` off, a question that can't be judged gets no probability and a reason, in place of an error.
         """
         items = [questions] if isinstance(questions, str | Mapping) else questions
         fields = [_tidied(item) for item in (items.to_dict("records") if isinstance(items, pd.DataFrame) else items)]
@@ -133,16 +147,18 @@ class Detector:
         wanted = np.broadcast_to(explain, len(fields))
         results = [
             Judgement(
-                own.get("question", ""), answer or "", predicts=self.card["predicts"], reason=self._problem(own, answer)
+                item.get("question", ""), answer or "", predicts=self.card.predicts, reason=self._problem(item, answer)
             )
-            for own, answer in zip(fields, given, strict=True)
+            for item, answer in zip(fields, given, strict=True)
         ]
         if strict and (problem := next((result.reason for result in results if result.reason), None)):
             raise RivalryError(problem)
         usable = [row for row, result in enumerate(results) if not result.reason]
         for start in range(0, len(usable), _TRACED_AT_ONCE):
             rows = usable[start : start + _TRACED_AT_ONCE]
-            judged = self._judge([fields[row] for row in rows], [given[row] for row in rows], wanted[rows])
+            judged = self._judge(
+                [fields[row] for row in rows], [given[row] for row in rows], wanted[rows], quote_questions
+            )
             for row, judgement in zip(rows, judged, strict=True):
                 results[row] = judgement
         return results
@@ -161,18 +177,20 @@ class Detector:
             return str(error)
         return None
 
-    def _judge(self, fields: list[dict[str, str]], given: list[str | None], explain: np.ndarray) -> list[Judgement]:
+    def _judge(
+        self, fields: list[dict[str, str]], given: list[str | None], explain: np.ndarray, quote: bool
+    ) -> list[Judgement]:
         evidence, judged = self._assess(fields)
         foreign = {
             row: answer
             for row, (answer, own) in enumerate(zip(given, judged, strict=True))
-            if answer is not None and normalise(answer) != normalise(own.answer)
+            if answer is not None and not same_answer(answer, own.answer, own.question)
         }
         if foreign:
             _, forced = self._assess([fields[row] for row in foreign], list(foreign.values()))
             for row, other in zip(foreign, forced, strict=True):
                 judged[row] = self._beside_own(other, judged[row])
-        explanations = self._explain(fields, evidence, np.flatnonzero(explain))
+        explanations = self._explain(fields, evidence, np.flatnonzero(explain), quote)
         return [
             replace(judgement, answer=answer or judgement.answer, explanation=explanations.get(row))
             for row, (judgement, answer) in enumerate(zip(judged, given, strict=True))
@@ -181,10 +199,10 @@ class Detector:
     def _assess(
         self, fields: list[dict[str, str]], answers: list[str] | None = None
     ) -> tuple[Evidence, list[Judgement]]:
-        evidence = from_traces(trace(self.model, fields, self.card["layers"], answers))
-        texts = [own["question"] for own in fields]
+        evidence = from_traces(trace(self.model, fields, self.card.layers, answers))
+        texts = [item["question"] for item in fields]
         prediction = self.predictor.predict(evidence, texts)
-        threshold = self.card["budget"]["threshold"]
+        threshold = self.card.budget.threshold
         given = clears(prediction.promised_scores, threshold)
         usual_reason = _NO_PROMISE if threshold is None else None
         return evidence, [
@@ -192,7 +210,7 @@ class Detector:
                 question=texts[row],
                 answer=said.answer,
                 p_correct=float(prediction.probabilities[row]),
-                predicts=self.card["predicts"],
+                predicts=self.card.predicts,
                 abstain=not given[row],
                 softmax_confidence=float(said.softmax_confidence),
                 answer_probability=said.answer_probability,
@@ -200,7 +218,7 @@ class Detector:
                 reason=_UNFAMILIAR if prediction.unfamiliar[row] else usual_reason,
                 prompt_tokens=said.prompt_tokens,
                 answer_tokens=len(said.tokens),
-                cut_short=answers is None and said.length >= self.card["answer_tokens"],
+                cut_short=answers is None and said.length >= self.card.answer_tokens,
             )
             for row, said in enumerate(evidence.table.itertuples())
         ]
@@ -211,21 +229,21 @@ class Detector:
         the share of that chance that the model gives it among all other answers."""
         probability = other.p_correct or 0.0
         if not (grade("", own.answer, [other.answer]) or grade("", other.answer, [own.answer])):
-            share = other.answer_probability / max(1 - own.answer_probability, 1e-6)
+            share = (other.answer_probability or 0.0) / max(1 - (own.answer_probability or 0.0), 1e-6)
             probability = (1 - (own.p_correct or 0.0)) * min(share, 1)
         reason = f"The model's own answer is {own.answer!r}. Calibration and the error budget cover only its own."
         return replace(other, p_correct=probability, abstain=True, reason=reason)
 
     def _explain(
-        self, fields: list[dict[str, str]], evidence: Evidence, rows: np.ndarray
+        self, fields: list[dict[str, str]], evidence: Evidence, rows: np.ndarray, quote: bool
     ) -> dict[int, list[Candidate]]:
         found: dict[int, list[Candidate]] = {}
         for start in range(0, len(rows), _EXPLAINED_AT_ONCE):
             some = rows[start : start + _EXPLAINED_AT_ONCE]
-            own = evidence.rows(some)
-            states = own.states("prompt end", self.card["layers"].index(self.explainer.layer))
+            asked = evidence.rows(some)
+            states = asked.states("prompt end", self.card.layers.index(self.explainer.layer))
             explained = self.explainer.explain(
-                [fields[row] for row in some], np.stack(own.table["first_tokens"]), states
+                [fields[row] for row in some], np.stack(asked.table["first_tokens"].tolist()), states, quote
             )
             found.update(zip(some.tolist(), explained, strict=True))
         return found

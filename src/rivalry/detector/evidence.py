@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -21,30 +21,45 @@ _SHARD = 1000
 
 
 def probed_layers(depth: int) -> list[int]:
+    """Six layers, spread over a model's depth."""
     return sorted({max(round(share * depth) - 1, 0) for share in _DEPTHS})
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """Answers and their states. Every choice of rows shares one copy of the states, which may take gigabytes."""
+
     table: pd.DataFrame
-    """A row for each answer: its text, and its steps' probabilities."""
-    directions: np.ndarray
-    """[answers, places, layers, width], at a root mean square of 1, which half precision holds for any model."""
-    sizes: np.ndarray
-    """[answers, places, layers]: the root mean square that was taken out."""
+    """A row for each answer: its text, and its steps' probabilities. Its index is the answer's row in the arrays."""
+    all_directions: np.ndarray
+    """[all answers, places, layers, width], at a root mean square of 1, which half precision holds for any model."""
+    all_sizes: np.ndarray
+    """[all answers, places, layers]: the root mean square that was taken out."""
 
     def __len__(self) -> int:
         return len(self.table)
 
-    def rows(self, chosen: np.ndarray) -> "Evidence":
-        return Evidence(self.table.iloc[chosen].reset_index(drop=True), self.directions[chosen], self.sizes[chosen])
+    @property
+    def sites(self) -> list[tuple[int, ...]]:
+        """Each place in the text with each layer, both by their index."""
+        return list(np.ndindex(self.all_directions.shape[1:3]))
+
+    def rows(self, chosen: np.ndarray | slice) -> "Evidence":
+        """Some of the answers."""
+        return Evidence(self.table.iloc[chosen], self.all_directions, self.all_sizes)
+
+    def directions(self, place: int, layer_place: int) -> np.ndarray:
+        """[answers, width] at one site, without their sizes."""
+        return self.all_directions[self.table.index, place, layer_place]
 
     def states(self, place: str, layer_place: int) -> np.ndarray:
-        at = (slice(None), PLACES.index(place), layer_place)
-        return self.directions[at] * self.sizes[at][:, None]
+        """[answers, width] at one site."""
+        site = PLACES.index(place), layer_place
+        return self.directions(*site) * self.all_sizes[self.table.index, *site][:, None]
 
 
 def from_traces(traces: Sequence[Trace]) -> Evidence:
+    """Traces as a table and arrays."""
     states = np.stack([each.states for each in traces])
     sizes = np.sqrt(np.square(states).mean(axis=-1)) + 1e-12
     rows = [
@@ -67,21 +82,39 @@ def from_traces(traces: Sequence[Trace]) -> Evidence:
 
 
 def gather(
-    get_workers: Callable[[], Workers], fields: Sequence[dict[str, str]], layers: list[int], source: dict[str, Any]
+    get_workers: Callable[[], Workers],
+    fields: Sequence[dict[str, str]],
+    layers: list[int],
+    source: str,
+    on_answers: Callable[[list[str]], None],
 ) -> Evidence:
-    """Trace each question's greedy answer. `source` names the model and prompt for the cache."""
+    """Trace each question's greedy answer. `source` names the model and prompt for the cache.
+
+    `on_answers` gets the answers of each shard, in order, as soon as they are known.
+    """
     stages = Stages(cache_root() / "traces" / digest(FORMAT, source, layers))
-    shards = {digest(shard): shard for shard in in_shards(fields, _SHARD)}
+    shards = [(digest(shard), shard) for shard in in_shards(fields, _SHARD)]
+    tables: list[pd.DataFrame] = []
+    arrays: dict[str, np.ndarray] = {}
     with stages.locked(wait=True):  # another fit may be using the same cache
-        if missing := {name: shard for name, shard in shards.items() if not stages.holds(name)}:
-            workers, jobs = get_workers(), (partial(_trace_shard, shard=own, layers=layers) for own in missing.values())
-            with progress.bar("Answering questions", sum(map(len, missing.values()))) as advance:
-                stages.write(missing, workers.map(jobs, advance))
-        parts = list(map(stages.read, shards))
-    table = pd.concat([part.tables["answers"] for part in parts], ignore_index=True)
-    return Evidence(table, *(np.concatenate([part.arrays[name] for part in parts]) for name in ("directions", "sizes")))
+        missing = {name: shard for name, shard in shards if not stages.holds(name)}
+        jobs = [partial(_trace_shard, shard=shard, layers=layers) for shard in missing.values()]
+        workers = get_workers() if jobs else None
+        with progress.bar("Answering questions", sum(map(len, missing.values()))) as advance:
+            traced = workers.map(jobs, advance) if workers else iter(())
+            for number, (name, shard) in enumerate(shards):
+                if missing.pop(name, None):
+                    stages.write([name], islice(traced, 1))
+                part = stages.read(name)
+                tables.append(part.tables["answers"])
+                for key, array in part.arrays.items():
+                    if key not in arrays:
+                        arrays[key] = np.empty((len(fields), *array.shape[1:]), array.dtype)
+                    arrays[key][number * _SHARD :][: len(shard)] = array
+                on_answers(tables[-1]["answer"].tolist())
+    return Evidence(pd.concat(tables, ignore_index=True), arrays["directions"], arrays["sizes"])
 
 
 def _trace_shard(model: Model, shard: Sequence[dict[str, str]], layers: list[int], advance: progress.Advance) -> Stage:
     found = from_traces(trace(model, shard, layers, advance=advance))
-    return Stage(tables={"answers": found.table}, arrays={"directions": found.directions, "sizes": found.sizes})
+    return Stage(tables={"answers": found.table}, arrays={"directions": found.all_directions, "sizes": found.all_sizes})

@@ -6,8 +6,8 @@
 4. Measure on the held-out part.
 """
 
-from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -19,73 +19,75 @@ from safetensors.numpy import save
 from rivalry import progress
 from rivalry.answering.model import Model
 from rivalry.answering.tracing import PLACES
-from rivalry.detector import budget
+from rivalry.detector.budget import BudgetTest, Scored, clears
 from rivalry.detector.evidence import Evidence, gather, probed_layers
-from rivalry.detector.explanation import label_material
+from rivalry.detector.explanation import label_features
+from rivalry.detector.measuring import measure
 from rivalry.detector.predictor import FOLDS, Prediction, fit_predictor
+from rivalry.detector.split import BUDGET, FITTING, HELD_OUT, Split, split_by_subject
 from rivalry.errors import RivalryError
 from rivalry.inputs.inputs import Inputs, library_versions
-from rivalry.questions.grading import Grader, grade, grader_name
-from rivalry.questions.keys import normalise
+from rivalry.questions.grading import Grader, grade, grader_name, misgrading_note, same_answer
 from rivalry.questions.table import Question
 from rivalry.results.detector import CARD, FittedDetector, damaged_part, read_card, weights_digest
+from rivalry.results.detector_card import OWN_CONFIDENCE, Budget, Card, ExplainingSae, FittedModel, PartSizes, Predicts
 from rivalry.sae.sae import Sae
 from rivalry.sae.sources import SaeSource
 from rivalry.sae.training import train_topk
 from rivalry.settings.detector import FitOptions
-from rivalry.stats import bootstrap
-from rivalry.stats.groups import codes
 from rivalry.stats.measures import prompt_rivalry, rankable
-from rivalry.stats.ranking import auroc, calibration_error
-from rivalry.store.digests import digest, random_stream
+from rivalry.store.digests import digest
 from rivalry.store.files import FORMAT, name_differences
 from rivalry.workers.local import in_shards
 
-FITTING, BUDGET, HELD = "fitting", "budget", "held out"
-_FEWEST_OF_EACH = {FITTING: 15, BUDGET: 2, HELD: 2}
+_FEWEST_OF_EACH = {FITTING: 15, BUDGET: 2, HELD_OUT: 2}
 _FEWEST_QUESTIONS = 60
-_FEWEST_SUBJECTS = 30
 _SAMPLES = 10
 _SHARD = 500
 _EXPLAINED_DEPTH = 0.8
 
 
-def _has_subjects(questions: Sequence[Question]) -> bool:
-    return len({question.subject for question in questions}) >= _FEWEST_SUBJECTS
+@dataclass(frozen=True)
+class Labelled:
+    """The questions that could be labelled, what the model did on them, and whether it was right."""
 
+    questions: list[Question]
+    evidence: Evidence
+    right: np.ndarray
+    split: Split
 
-def split_by_subject(questions: Sequence[Question], seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each question's part and its unit: the subject, where the file names enough of them, or else the question."""
-    by_subject = _has_subjects(questions)
-    units = [normalise(question.subject) if by_subject and question.subject else question.key for question in questions]
-    fifths = [int(digest(seed, "fifth", unit), 16) % 5 for unit in units]
-    return np.array([HELD, BUDGET, FITTING, FITTING, FITTING])[fifths], codes(units, len(units))
+    @cached_property
+    def texts(self) -> np.ndarray:
+        """The questions' texts, as an array that rows can index."""
+        return np.array([question.text for question in self.questions], dtype=object)
 
 
 class Fitting:
+    """One fit. Making it checks the inputs, and `fit` does the long work."""
+
     def __init__(self, options: FitOptions, questions: Any = None, grader: Grader | None = None) -> None:
         self.options, self._grader = options, grader
         self.inputs = inputs = Inputs(options, questions, answer_tokens=options.answer_tokens)
         checkpoint, everything = inputs.checkpoint, inputs.unseen_questions((), options.seed)
-        self.predicts = "correct" if grader or any(question.answers for question in everything) else "agreement"
-        usable = [question for question in everything if question.answers or grader or self.predicts == "agreement"]
-        self.questions = usable[: options.limit]
+        graded = [question for question in everything if question.answers or grader]
+        self.predicts: Predicts = "correct" if graded else "agreement"
+        self.questions = (graded or everything)[: options.limit]
         if len(self.questions) < _FEWEST_QUESTIONS:
             raise RivalryError(
                 f"There are {len(self.questions)} questions to fit on, and it takes {_FEWEST_QUESTIONS}."
             )
-        self._saes = SaeSource(options.sae, checkpoint, options.layers, options.sae_ids) if options.sae else None
+        self._split = split = split_by_subject(self.questions, options.seed)
+        saes = SaeSource(options.sae, checkpoint, options.layers, options.sae_ids) if options.sae else None
         self.layers = sorted(set(options.layers or probed_layers(checkpoint.depth)))
         for layer in self.layers:
             checkpoint.check_layer(layer)
-        offered = self._saes.ids if self._saes else self.layers
+        offered = saes.ids if saes else self.layers
         self._sae_layer = min(offered, key=lambda layer: abs(layer + 1 - _EXPLAINED_DEPTH * checkpoint.depth))
         self.layers = sorted({*self.layers, self._sae_layer})
-        self._given = self._saes.load(self._sae_layer) if self._saes else None
-        self._add_bos = bool(self._given and self._given.needs_bos)
-        self.identity = inputs.identity() | {
-            "sae": self._saes and self._saes.fingerprint,
-            "grader": grader_name(grader),
+        self._given_sae = saes.load(self._sae_layer) if saes else None
+        self._add_bos = bool(self._given_sae and self._given_sae.needs_bos)
+        self.identity = inputs.identity(saes, grader_name(grader)) | {
+            "split": f"by {split.by}, {digest(split.parts.tolist(), split.subjects.tolist())}"
         }
 
     def is_stored(self) -> bool:
@@ -94,118 +96,130 @@ class Fitting:
         if not (out / CARD).is_file():
             return False
         card = read_card(out)
-        if differences := name_differences(card["identity"], self.identity):
+        if card.format != FORMAT:
+            raise RivalryError(
+                f"{out} holds a detector of format {card.format}, which was graded and fitted by other rules. "
+                "It still loads and runs. To fit anew, choose another --out."
+            )
+        if differences := name_differences(card.identity, self.identity):
             raise RivalryError(f"{out} holds another detector: {differences}. Choose another --out.")
         # A function's name does not pin what it does.
-        if self._grader and digest(self.labelled()[2].tolist()) != card["labels"]:
+        if self._grader and digest(self.labelled.right.tolist()) != card.labels:
             raise RivalryError(f"{out} holds another detector: its grader judged otherwise. Choose another --out.")
         return not damaged_part(out, card)
 
-    def labelled(self) -> tuple[list[Question], Evidence, np.ndarray]:
-        """The questions that could be labelled, what the model did on them, and their labels."""
-        options, checkpoint = self.options, self.inputs.checkpoint
-        source = {
-            "revision": checkpoint.revision,
-            "dtype": checkpoint.dtype,
-            "prompt": self.inputs.prompt,
-            "answer_tokens": options.answer_tokens,
-            "add_bos": self._add_bos,
-        }
+    @cached_property
+    def labelled(self) -> Labelled:
+        """The model's work, which the cache keeps, and its grades."""
+        checkpoint = self.inputs.checkpoint
+        source = digest(
+            checkpoint.revision, checkpoint.dtype, self.inputs.prompt, self.options.answer_tokens, self._add_bos
+        )
+        labels: list[bool | None] = []
+
+        def on_answers(answers: list[str]) -> None:
+            if self.predicts == "correct":
+                labels.extend(self._grades(len(labels), answers))
+
         fields = [question.fields for question in self.questions]
-        evidence = gather(lambda: self.inputs.workers(self._add_bos), fields, self.layers, source)
-        pairs = list(zip(self.questions, evidence.table["answer"], strict=True))
-        if self.predicts == "correct":
-            labels = [(self._grader or grade)(question.text, answer, question.answers) for question, answer in pairs]
-        else:
-            respond = partial(Model.respond, n=_SAMPLES, seed=options.seed, whole_answers=True)
-            workers = self.inputs.workers(self._add_bos)
-            jobs = (partial(respond, questions=shard) for shard in in_shards(fields, _SHARD))
-            with progress.bar("Sampling answers", len(fields)) as advance:
-                responses = list(chain(*workers.map(jobs, advance)))
-            labels = [
-                2 * sum(normalise(sample) == normalise(answer) for sample in response.sampled_answers or ()) >= _SAMPLES
-                for (_, answer), response in zip(pairs, responses, strict=True)
-            ]
+        evidence = gather(partial(self.inputs.workers, self._add_bos), fields, self.layers, source, on_answers)
+        if self.predicts == "agreement":
+            labels.extend(self._agreement(fields, evidence.table["answer"].tolist()))
         kept = np.flatnonzero([label is not None for label in labels])
-        return [self.questions[row] for row in kept], evidence.rows(kept), np.array([bool(labels[row]) for row in kept])
+        right = np.array([labels[row] for row in kept], dtype=bool)
+        return Labelled([self.questions[row] for row in kept], evidence.rows(kept), right, self._split.keeping(kept))
 
     def fit(self) -> FittedDetector:
+        """Fit and measure the detector. Nothing is written but the cache."""
         options, checkpoint = self.options, self.inputs.checkpoint
         progress.note(self.inputs.question_set.describe())
-        questions, evidence, right = self.labelled()
-        parts, units = split_by_subject(questions, options.seed)
-        self._check_counts(parts, right)
-        texts = np.array([question.text for question in questions], dtype=object)
-        fitting, setting, held = (np.flatnonzero(parts == part) for part in (FITTING, BUDGET, HELD))
-        setting = setting[budget.one_for_each(units[setting])]
-        own = evidence.rows(fitting)
+        data = self.labelled
+        self._check_counts(data)
+        texts, right, subjects = data.texts, data.right, data.split.subjects
+        fitting, setting, held = map(data.split.rows, (FITTING, BUDGET, HELD_OUT))
+        fitted_on = data.evidence.rows(fitting)
         with progress.bar("Fitting probes", len(PLACES) * len(self.layers) + FOLDS) as advance:
-            predictor, unseen_scores = fit_predictor(own, texts[fitting], right[fitting], units[fitting], advance)
-        on_setting, on_held = (predictor.predict(evidence.rows(rows), texts[rows]) for rows in (setting, held))
-        promise = self._promise(unseen_scores, on_setting, right[setting])
+            predictor, as_if_unseen = fit_predictor(
+                fitted_on, texts[fitting], right[fitting], subjects[fitting], advance
+            )
+        on_setting, on_held = (predictor.predict(data.evidence.rows(rows), texts[rows]) for rows in (setting, held))
+        budget = self._budget(
+            Scored(as_if_unseen, right[fitting], subjects[fitting]),
+            Scored(on_setting.promised_scores, right[setting], subjects[setting]),
+        )
+        table = _held_out_table(data, on_held, budget.threshold)
 
         place = self.layers.index(self._sae_layer)
-        dictionary = self._given or self._train_sae(own, place)
-        features, health = dictionary.measure(evidence.rows(held).states("prompt end", place))
-        table = evidence.table.iloc[held][["answer", "softmax_confidence", "answer_probability"]].assign(
-            question=texts[held],
-            group=[questions[row].group for row in held],
-            gold=[" | ".join(questions[row].answers[:3]) for row in held],
-            correct=right[held],
-            p_correct=on_held.probabilities,
-            unfamiliar=on_held.unfamiliar,
-            rivalry=rankable(prompt_rivalry(features, dictionary.decoder)),
-        )
-        labels = label_material(
-            dictionary, own.states("prompt end", place), texts[fitting].tolist(), np.stack(own.table["first_tokens"])
-        )
-        weights = weights_digest(save(predictor.arrays))
-        card = {
-            "format": FORMAT,
-            "id": digest(self.identity, weights),
-            "predicts": self.predicts,
-            "model": {name: getattr(checkpoint, name) for name in ("name", "label", "revision", "dtype")},
-            "prompt": self.inputs.prompt,
-            "answer_tokens": options.answer_tokens,
-            "add_bos": self._add_bos,
-            "layers": self.layers,
-            "sae": {"layer": self._sae_layer, "unexplained_variance": health.unexplained_variance},
-            "questions": {
-                "name": self.inputs.question_set.name,
-                "split_by": "subject" if _has_subjects(questions) else "question",
-                FITTING: len(fitting),
-                BUDGET: len(setting),
-                HELD: len(held),
-            },
-            "budget": promise,
-            "held_out": _measure(table, units[held], options.seed)
-            | budget.answered(on_held.promised_scores, right[held], promise["threshold"]),
-            "weights": weights,
-            "labels": digest(right.tolist()),
-            "identity": self.identity,
-            "versions": library_versions(),
-        }
-        return FittedDetector(card, predictor.arrays, dictionary, labels, table)
+        sae = self._given_sae or self._train_sae(fitted_on, place)
+        features, health = sae.measure(data.evidence.rows(held).states("prompt end", place))
+        explaining = ExplainingSae(layer=self._sae_layer, unexplained_variance=health.unexplained_variance)
+        if explaining.describes_states:
+            table["rivalry"] = rankable(prompt_rivalry(features, sae.decoder))
+        first_tokens = np.stack(fitted_on.table["first_tokens"].tolist())
+        labels = label_features(sae, fitted_on.states("prompt end", place), texts[fitting].tolist(), first_tokens)
 
-    def _check_counts(self, parts: np.ndarray, right: np.ndarray) -> None:
+        weights = weights_digest(save(predictor.arrays))
+        sizes = {part: len(data.split.rows(part)) for part in (FITTING, BUDGET, HELD_OUT)}
+        card = Card(
+            format=FORMAT,
+            id=digest(self.identity, weights),
+            predicts=self.predicts,
+            model=FittedModel.model_validate(checkpoint, from_attributes=True),
+            prompt=self.inputs.prompt,
+            answer_tokens=options.answer_tokens,
+            add_bos=self._add_bos,
+            layers=self.layers,
+            sae=explaining,
+            questions=PartSizes(name=self.inputs.question_set.name, split_by=data.split.by, **sizes),
+            budget=budget,
+            held_out=measure(table, subjects[held], options.seed),
+            weights=weights,
+            labels=digest(right.tolist()),
+            identity=self.identity,
+            versions=library_versions(),
+        )
+        return FittedDetector(card, predictor.arrays, sae, labels, table)
+
+    def _grades(self, start: int, answers: list[str]) -> list[bool | None]:
+        """Of the answers to the questions from `start` on. The first ones show whether grading works at all."""
+        questions = self.questions[start : start + len(answers)]
+        texts, golds = [question.text for question in questions], [question.answers for question in questions]
+        grades = list(map(self._grader or grade, texts, answers, golds))
+        if start == 0 and (note := misgrading_note(texts, answers, golds, grades)):
+            progress.note(note)
+        return grades
+
+    def _agreement(self, fields: list[dict[str, str]], answers: list[str]) -> list[bool]:
+        respond = partial(Model.respond, n=_SAMPLES, seed=self.options.seed, whole_answers=True)
+        workers = self.inputs.workers(self._add_bos)
+        jobs = (partial(respond, questions=shard) for shard in in_shards(fields, _SHARD))
+        with progress.bar("Sampling answers", len(fields)) as advance:
+            responses = chain.from_iterable(workers.map(jobs, advance))
+            return [
+                2 * sum(same_answer(each, answer, question.text) for each in response.sampled_answers or ()) >= _SAMPLES
+                for question, answer, response in zip(self.questions, answers, responses, strict=True)
+            ]
+
+    def _check_counts(self, data: Labelled) -> None:
+        if not len(data.right):
+            raise RivalryError(f"None of the {len(self.questions):,} answers could be graded.")
         kinds = ("right", "wrong") if self.predicts == "correct" else ("agreed", "disputed")
         for part, fewest in _FEWEST_OF_EACH.items():
-            for kind, side in zip(kinds, (right, ~right), strict=True):
-                if (count := (side & (parts == part)).sum()) < fewest:
+            for kind, side in zip(kinds, (data.right, ~data.right), strict=True):
+                if (count := side[data.split.rows(part)].sum()) < fewest:
                     raise RivalryError(
-                        f"Too few {kind} answers: {side.sum()} of {len(right)}, which leaves {count} for the {part} part, "
+                        f"Too few {kind} answers: {side.sum()} of {len(side)}, which leaves {count} for the {part} part, "
                         f"where it takes {fewest}. Give more questions, or ones that the model gets {kind} more often."
                     )
 
-    def _promise(self, unseen_scores: np.ndarray, prediction: Prediction, right: np.ndarray) -> dict[str, Any]:
+    def _budget(self, fitting: Scored, setting: Scored) -> Budget:
         max_error, confidence = self.options.max_error, self.options.confidence
-        promise = {"max_error": max_error, "confidence": confidence, "threshold": 0.5, "lowest_budget": None}
-        if max_error is not None:
-            tested = (prediction.promised_scores, right, budget.candidate_thresholds(unseen_scores))
-            promise["threshold"] = budget.promised_threshold(*tested, max_error, confidence)
-            if promise["threshold"] is None:
-                promise["lowest_budget"] = budget.lowest_budget(*tested, confidence)
-        return promise
+        if max_error is None:
+            return Budget(max_error=None, confidence=confidence, threshold=0.5)
+        test = BudgetTest(fitting, setting)
+        threshold = test.threshold(max_error, confidence)
+        lowest = test.lowest_budget(confidence) if threshold is None else None
+        return Budget(max_error=max_error, confidence=confidence, threshold=threshold, lowest_budget=lowest)
 
     def _train_sae(self, evidence: Evidence, place: int) -> Sae:
         options, checkpoint = self.options, self.inputs.checkpoint
@@ -218,24 +232,14 @@ class Fitting:
         return Sae(sae, "trained here", self._sae_layer, checkpoint)
 
 
-def _measure(table: pd.DataFrame, units: np.ndarray, seed: int) -> dict[str, Any]:
-    right, groups = table["correct"].to_numpy(), codes(table["group"], len(table))
-    weights = bootstrap.cluster_resamples(units, random_stream(seed, "held-out intervals"))
-    names = {
-        "p_correct": "detector",
-        "softmax_confidence": "softmax confidence",
-        "answer_probability": "answer probability",
-        "rivalry": "rivalry",
-    }
-    signals = []
-    for column, name in names.items():
-        scores = table[column].to_numpy()
-        estimate = bootstrap.estimate(auroc(scores, right), auroc(scores, right, weights=weights), null=0.5)
-        signals.append({"signal": name, **estimate, "within_groups": auroc(scores, right, groups)})
-    errors = {names[column]: calibration_error(table[column].to_numpy(), right) for column in list(names)[:2]}
-    return {
-        "accuracy": right.mean(),
-        "signals": signals,
-        "calibration_error": errors,
-        "unfamiliar": table["unfamiliar"].mean(),
-    }
+def _held_out_table(data: Labelled, prediction: Prediction, threshold: float | None) -> pd.DataFrame:
+    rows = data.split.rows(HELD_OUT)
+    return data.evidence.table.iloc[rows][["answer", *OWN_CONFIDENCE]].assign(
+        question=data.texts[rows],
+        group=[data.questions[row].group for row in rows],
+        gold=[" | ".join(data.questions[row].answers[:3]) for row in rows],
+        correct=data.right[rows],
+        p_correct=prediction.probabilities,
+        abstain=~clears(prediction.promised_scores, threshold),
+        unfamiliar=prediction.unfamiliar,
+    )

@@ -27,6 +27,9 @@ _COMPONENTS = 256
 _PROJECTED = 4096
 _SITES = 10
 _LANDMARKS = 8192
+_FEWEST_LANDMARKS = 2048
+_KERNEL_CELLS = 2**27  # half a gigabyte
+_ROWS_AT_ONCE = 1024
 _SHARPNESS = 2.5
 _PENALTY = 0.02
 _STATISTICS_SCALE = 0.03
@@ -37,6 +40,8 @@ Texts = list[str] | np.ndarray
 
 @dataclass(frozen=True)
 class Prediction:
+    """For each answer, the probability that it is right, and whether its question is unlike the fitted ones."""
+
     probabilities: np.ndarray
     unfamiliar: np.ndarray
 
@@ -47,21 +52,26 @@ class Prediction:
 
 
 class Predictor:
+    """`arrays` are as they are stored."""
+
     def __init__(self, arrays: dict[str, np.ndarray]) -> None:
         self.arrays = arrays
-        self._own = {
+        self._widened = {
             name: array.astype(np.float32) if array.dtype == np.float16 else array for name, array in arrays.items()
         }
 
     # Sums depend on how threads share them, and a cluster's workers must give the scores of one process.
     @ThreadpoolController().wrap(limits=1, user_api="blas")
     def predict(self, evidence: Evidence, questions: Texts) -> Prediction:
-        own = self._own
-        topics, squares, points = _embed(evidence, own)
-        probe = _kernel(points, own["landmarks"]) @ own["landmark_weights"]
+        """A prediction for each answer of `evidence`."""
+        arrays = self._widened
+        topics, squares, points = _embed(evidence, arrays)
+        probe, nearest = np.empty((2, len(points)), np.float32)
+        for rows in _blocks(len(points)):
+            probe[rows] = _kernel(points[rows], arrays["landmarks"]) @ arrays["landmark_weights"]
+            nearest[rows] = _distances(topics[rows], squares[rows], arrays["topics"]).min(axis=1)
         signals = np.column_stack([probe, token_statistics(evidence.table, questions)])
-        unfamiliar = _distances(topics, squares, own["topics"]).min(axis=1) > own["farthest"]
-        return Prediction(expit(signals @ own["weights"] + own["bias"]), unfamiliar)
+        return Prediction(expit(signals @ arrays["weights"] + arrays["bias"]), nearest > arrays["farthest"])
 
 
 def fit_predictor(
@@ -70,12 +80,11 @@ def fit_predictor(
     """The predictor, and its probabilities for these questions as if unseen. Their order must be random."""
     arrays = _choose_sites(evidence, right, advance)
     topics, squares, points = _embed(evidence, arrays)
-    arrays |= {"topics": topics[:_LANDMARKS].astype(np.float16), "landmarks": points[:_LANDMARKS].astype(np.float16)}
-    # The projection fits its own rows too well, so it was made without the last ones, which set this limit.
-    spare = slice(_projected_rows(len(right)), None)
-    distances = _distances(topics[spare], squares[spare], topics[:_LANDMARKS])
-    distances[subjects[spare, None] == subjects[:_LANDMARKS]] = np.inf
-    arrays["farthest"] = np.quantile(distances.min(axis=1), [1 - _UNFAMILIAR_SHARE])
+    arrays["topics"] = topics[:_LANDMARKS].astype(np.float16)
+    arrays["farthest"] = _farthest_familiar(topics, squares, subjects)
+    # The fit holds the kernel of every answer with every landmark, so many answers get fewer landmarks.
+    count = np.clip(_KERNEL_CELLS // len(right), _FEWEST_LANDMARKS, _LANDMARKS)
+    arrays["landmarks"] = points[:count].astype(np.float16)
     statistics = token_statistics(evidence.table, questions)
     landmarks = arrays["landmarks"].astype(np.float32)
     arrays["landmark_weights"], probe = _fit_probe(points, landmarks, statistics, right, subjects, advance)
@@ -103,6 +112,10 @@ def _spread(matrix: np.ndarray) -> np.ndarray:
     return np.where(spread > 1e-3, spread, 1)
 
 
+def _blocks(count: int, start: int = 0) -> list[slice]:
+    return [slice(first, first + _ROWS_AT_ONCE) for first in range(start, count, _ROWS_AT_ONCE)]
+
+
 def _projected_rows(count: int) -> int:
     return min(_PROJECTED, count * 3 // 4)
 
@@ -111,10 +124,10 @@ def _choose_sites(evidence: Evidence, right: np.ndarray, advance: Advance) -> di
     """Projections for the site that tells a question's topic, and then for those that tell most about its answer."""
     from sklearn.utils.extmath import randomized_svd
 
-    layers = evidence.directions.shape[2]
+    projected, layers = evidence.rows(slice(_projected_rows(len(right)))), len(evidence.sites) // len(PLACES)
     found, skill = {}, {}
-    for site in np.ndindex(len(PLACES), layers):
-        states = evidence.directions[: _projected_rows(len(right)), *site].astype(np.float32)
+    for site in evidence.sites:
+        states = projected.directions(*site).astype(np.float32)
         mean, spread = states.mean(axis=0), _spread(states)
         count = min(_COMPONENTS, len(states) // 4, states.shape[1])
         left, _, axes = randomized_svd((states - mean) / spread, count, n_iter=1, random_state=0)
@@ -131,14 +144,24 @@ def _choose_sites(evidence: Evidence, right: np.ndarray, advance: Advance) -> di
 
 def _embed(evidence: Evidence, arrays: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each question's topic, its topic's squared length before projection, and its point for the kernel."""
-    scaled = [
-        (evidence.directions[:, *site] - mean) / spread
-        for site, mean, spread in zip(arrays["sites"], arrays["means"], arrays["spreads"], strict=True)
-    ]
-    topics, *parts = (
-        own @ axes.astype(np.float32, copy=False) for own, axes in zip(scaled, arrays["axes"], strict=True)
-    )
-    return topics, np.square(scaled[0]).sum(axis=1), unit(np.hstack([unit(part) for part in parts]))
+    parts = []
+    for site, mean, spread, axes in zip(*(arrays[name] for name in ("sites", "means", "spreads", "axes")), strict=True):
+        scaled = (evidence.directions(*site) - mean) / spread
+        parts.append(scaled @ axes.astype(np.float32, copy=False))
+        if len(parts) == 1:
+            squares = np.square(scaled).sum(axis=1)
+    return parts[0], squares, unit(np.hstack([unit(part) for part in parts[1:]]))
+
+
+def _farthest_familiar(topics: np.ndarray, squares: np.ndarray, subjects: np.ndarray) -> np.ndarray:
+    """The distance within which nearly every question has a known one of another subject."""
+    nearest = []
+    # The projection fits its own rows too well, so it was made without the last ones, which set this limit.
+    for rows in _blocks(len(topics), _projected_rows(len(topics))):
+        distances = _distances(topics[rows], squares[rows], topics[:_LANDMARKS])
+        distances[subjects[rows, None] == subjects[:_LANDMARKS]] = np.inf
+        nearest.append(distances.min(axis=1))
+    return np.quantile(np.concatenate(nearest), [1 - _UNFAMILIAR_SHARE])
 
 
 def _distances(topics: np.ndarray, squares: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -162,19 +185,33 @@ def _fit_probe(
 
     The statistics are in the fit, so that the probe learns only what they lack.
     """
-    count = len(landmarks)
-    root = cholesky(_kernel(landmarks, landmarks).astype(np.float64) + 0.01 * np.eye(count), lower=True).astype(
-        np.float32
-    )
-    features = solve_triangular(root, _kernel(points, landmarks).T, lower=True).T
+    count, root = len(landmarks), _kernel_root(landmarks)
+    inputs = np.empty((len(points), count + statistics.shape[1]), np.float32)
+    features = inputs[:, :count]
+    for rows in _blocks(len(points)):
+        features[rows] = solve_triangular(root, _kernel(points[rows], landmarks).T, lower=True, check_finite=False).T
     centre = features.mean(axis=0)
-    scaled = _STATISTICS_SCALE * (statistics - statistics.mean(axis=0)) / _spread(statistics)
-    inputs = np.hstack([features - centre, scaled], dtype=np.float32)
+    features -= centre
+    inputs[:, count:] = _STATISTICS_SCALE * (statistics - statistics.mean(axis=0)) / _spread(statistics)
+
+    def weights_from(used: np.ndarray) -> np.ndarray:
+        fitted = _logistic(1 / _PENALTY).fit(inputs, right, sample_weight=used)  # choosing the rows would copy them
+        return fitted.coef_[0, :count].astype(np.float32)
+
     unseen = np.zeros(len(right))
     for fold in range(FOLDS):
         out = subjects % FOLDS == fold
         if 0 < right[~out].sum() < (~out).sum():
-            unseen[out] = inputs[out, :count] @ _logistic(1 / _PENALTY).fit(inputs[~out], right[~out]).coef_[0, :count]
+            unseen[out] = (features @ weights_from(~out))[out]
         advance(1)
-    weights = _logistic(1 / _PENALTY).fit(inputs, right).coef_[0, :count]
+    weights = weights_from(np.ones(len(right)))
     return solve_triangular(root.T, weights), unseen + centre @ weights
+
+
+def _kernel_root(landmarks: np.ndarray) -> np.ndarray:
+    """The Cholesky factor of the landmarks' kernel, worked out in place."""
+    kernel = np.empty((len(landmarks), len(landmarks)))
+    for rows in _blocks(len(landmarks)):
+        kernel[rows] = _kernel(landmarks[rows], landmarks)
+    kernel[np.diag_indices_from(kernel)] += 0.01
+    return cholesky(kernel.T, lower=True, overwrite_a=True).astype(np.float32)

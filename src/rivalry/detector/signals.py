@@ -18,17 +18,17 @@ def token_statistics(table: pd.DataFrame, questions: Sequence[str] | np.ndarray)
 
 def _of_answer(said: Any, question: str) -> tuple[list[float], list[float]]:
     """Probabilities, which become log odds, and then the rest. The last step is the one that ended the answer."""
-    own, entropies = said.probabilities[: said.length], said.entropies[: said.length]
-    logs = np.log(own + 1e-9)
+    chosen, entropies = said.probabilities[: said.length], said.entropies[: said.length]
+    logs = np.log(chosen + 1e-9)
     margins = logs - np.log(said.runners_up[: said.length] + 1e-9)
     words, asked = normalise(said.answer).split(), set(normalise(question).split())
     echoed = sum(word in asked for word in words) / len(words) if words else 1.0
     chances = [
-        own[0],
-        own.prod(),
-        own.min(),
+        chosen[0],
+        chosen.prod(),
+        chosen.min(),
         np.exp(logs.mean()),
-        own[-1],
+        chosen[-1],
         said.probabilities[-1],
         said.first_probabilities.sum(),
     ]

@@ -14,6 +14,7 @@ from rivalry.errors import RivalryError
 from rivalry.questions.prompts import CHAT_PROMPT, DEFAULT_PROMPT, Prompt, Questions
 from rivalry.questions.sources import load_questions
 from rivalry.questions.table import Question
+from rivalry.sae.sources import SaeSource
 from rivalry.settings.model import ClusterOptions, ModelOptions
 from rivalry.store.digests import digest
 from rivalry.workers.choice import make_workers
@@ -65,7 +66,7 @@ class Inputs:
         if self._workers:
             self._workers.close()
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self, saes: SaeSource | None, grader: str | None) -> dict[str, Any]:
         """What decides the results, in a form that ignores where files lie and the order of their rows."""
         questions = self.question_set.questions
         content = sorted(digest(q.fields, sorted(q.answers), sorted(q.canonical), q.group) for q in questions)
@@ -74,6 +75,8 @@ class Inputs:
             "dtype": self.checkpoint.dtype,
             "prompt": self.prompt,
             "questions": f"{len(content)} questions, {digest(content)}",
+            "sae": saes and digest(saes.fingerprint, list(saes.ids.values())),
+            "grader": grader,
         }
 
     def unseen_questions(self, corpus_keys: Collection[str], seed: int) -> list[Question]:

@@ -2,58 +2,98 @@
 
 from typing import Any
 
+from rivalry.results.detector_card import DETECTOR, OWN_CONFIDENCE, Card, Signal
+
 AGREEMENT = (
     "There were no gold answers, so it predicts that most sampled answers agree with the answer, not that it is right."
 )
 
 
-def detector_results(card: dict[str, Any]) -> dict[str, str]:
-    held, budget, questions = card["held_out"], card["budget"], card["questions"]
-    ours, softmax = held["signals"][:2]
-    errors = held["calibration_error"]
-    right, wrong = ("right", "wrong") if card["predicts"] == "correct" else ("agreed", "disputed")
+def detector_results(card: Card) -> dict[str, str]:
+    """A few sentences on each topic."""
+    held, sizes = card.held_out, card.questions
+    right, wrong = ("right", "wrong") if card.predicts == "correct" else ("agreed", "disputed")
     overview = (
-        f"Fitted on {questions['fitting']:,} questions of {questions['name']}. The figures are for "
-        f"{questions['held out']:,} others, split by {questions['split_by']}, on which {held['accuracy']:.1%} of the answers are {right}."
+        f"Fitted on {sizes.fitting:,} questions of {sizes.name}. The figures are for {sizes.held_out:,} others, "
+        f"split by {sizes.split_by}, on which {held.accuracy:.1%} of the answers are {right}."
     )
-    if card["predicts"] == "agreement":
-        overview += f" {AGREEMENT}"
-    effect = f"It answers {held['share_answered']:.1%} of the questions"
-    effect += "." if held["error"] is None else f", and {held['error']:.1%} of those answers are {wrong}."
-    if budget["max_error"] is None:
-        rule = "With no error budget set, it abstains below a probability of 0.5."
-    elif budget["threshold"] is not None:
-        rule = (
-            f"Abstaining below {budget['threshold']:.3f} keeps {wrong} answers to {100 * budget['max_error']:g}% of those "
-            f"given, with {100 * budget['confidence']:g}% confidence, on questions like these."
-        )
-    else:
-        lowest = budget["lowest_budget"]
-        rule = f"No threshold can promise a budget of {budget['max_error']:g}, so it abstains on everything. " + (
-            f"The lowest budget that it can promise is {lowest:g}: fit again with that --max-error and another --out."
-            if lowest
+    effect = f"It answers {_share(held.share_answered, held.share_answered_interval)} of the questions"
+    if held.error is not None:
+        effect += f", and {_share(held.error, held.error_interval)} of those answers are {wrong}"
+    results = {
+        "overview": f"{overview} {AGREEMENT}" if card.predicts == "agreement" else overview,
+        "ranking": _ranking(card),
+        "calibration": _calibration(card),
+        "abstaining": f"{_rule(card, wrong)} {effect}.",
+    }
+    if not card.sae.describes_states:
+        results["explanations"] = _no_features(card)
+    return results
+
+
+def _share(share: float, interval: tuple[float, float] | None) -> str:
+    return f"{share:.1%} ({interval[0]:.1%} to {interval[1]:.1%})" if interval else f"{share:.1%}"
+
+
+def _estimate(signal: Signal, form: str = ".3f") -> str:
+    return f"{signal.effect:{form}} ({signal.low:{form}} to {signal.high:{form}})"
+
+
+def _ranking(card: Card) -> str:
+    held = card.held_out
+    better, worse = sorted(map(held.signal, OWN_CONFIDENCE.values()), key=lambda signal: -signal.effect)
+    text = (
+        f"AUROC is {_estimate(held.signal(DETECTOR))}. The better of the model's own signals, {better.signal}, "
+        f"has {_estimate(better)}, and {worse.signal} has {worse.effect:.3f}."
+    )
+    return f"{text} The difference from the better is {_estimate(held.lead, '+.3f')}." if held.lead else text
+
+
+def _calibration(card: Card) -> str:
+    errors = card.held_out.calibration_error
+    others = sorted(errors.keys() - {DETECTOR}, key=lambda name: (errors[name], name))
+    beside = " and ".join(f"{name} has {errors[name]:.3f}" for name in others)
+    return f"Expected calibration error is {errors[DETECTOR]:.3f}, where {beside}."
+
+
+def _rule(card: Card, wrong: str) -> str:
+    budget = card.budget
+    if budget.max_error is None:
+        return f"With no error budget set, it abstains below a probability of {budget.threshold}."
+    if budget.threshold is None:
+        return f"No threshold can promise a budget of {budget.max_error:g}, so it abstains on everything. " + (
+            f"The lowest budget that it can promise is {budget.lowest_budget:g}: "
+            "fit again with that --max-error and another --out."
+            if budget.lowest_budget
             else "It can promise no budget."
         )
-    return {
-        "overview": overview,
-        "ranking": f"AUROC is {ours['effect']:.3f} ({ours['low']:.3f} to {ours['high']:.3f}), where softmax confidence "
-        f"has {softmax['effect']:.3f} ({softmax['low']:.3f} to {softmax['high']:.3f}).",
-        "calibration": f"Expected calibration error is {errors['detector']:.3f}, where softmax confidence has "
-        f"{errors['softmax confidence']:.3f}.",
-        "abstaining": f"{rule} {effect}",
-    }
+    # Format 1 tested its threshold on one question of each subject.
+    scope = "one question a subject" if card.format == 1 and card.questions.split_by == "subject" else "questions"
+    return (
+        f"Abstaining below {budget.threshold:.3f} keeps {wrong} answers to {100 * budget.max_error:g}% of those "
+        f"given, with {100 * budget.confidence:g}% confidence, on {scope} like these."
+    )
 
 
-def describe_judgement(judgement: dict[str, Any], predicts: str) -> str:
-    """Users' and models' text is quoted with escapes, so that it can't drive the terminal."""
-    meaning = "it is right" if predicts == "correct" else "sampled answers agree"
+def _no_features(card: Card) -> str:
+    return (
+        f"Explanations name no features: the SAE does not describe the states of layer {card.sae.layer}. Its unexplained "
+        f"variance is {card.sae.unexplained_variance:.3g}, where their mean alone has 1. Fit with another --sae, or none."
+    )
+
+
+def describe_judgement(judgement: dict[str, Any], card: Card) -> str:
+    """`judgement` is as JSON has it. Users' and models' text is quoted with escapes, so that it can't drive the terminal."""
+    meaning = "it is right" if card.predicts == "correct" else "sampled answers agree"
+    own = ", ".join(f"{name} {judgement[column]:.2f}" for column, name in OWN_CONFIDENCE.items())
+    named = card.sae.describes_states
     lines = [
         f"Answer: {judgement['answer']!r}",
-        f"Probability that {meaning}: {judgement['p_correct']:.2f} (softmax confidence {judgement['softmax_confidence']:.2f})",
+        f"Probability that {meaning}: {judgement['p_correct']:.2f} ({own})",
         f"Abstain: {'yes' if judgement['abstain'] else 'no'}",
-        *filter(None, [judgement["reason"], AGREEMENT if predicts == "agreement" else None]),
+        *filter(None, [judgement["reason"], AGREEMENT if card.predicts == "agreement" else None]),
         "",
-        "Answers that the model weighed, and the SAE features that push for each:",
+        f"Answers that the model weighed{', and the SAE features that push for each' if named else ''}:",
     ]
     for candidate in judgement["explanation"]:
         lines.append(f"  {candidate['answer']!r} (the model's probability {candidate['probability']:.3f})")
@@ -63,4 +103,4 @@ def describe_judgement(judgement: dict[str, Any], predicts: str) -> str:
                 f"    {feature['push']:+.2f} logits  feature {feature['layer']}/{feature['feature']} promotes {tokens}"
             )
             lines += [f"{'':18}fires on {question!r:.90}" for question in feature["fires_on"][:2]]
-    return "\n".join(lines)
+    return "\n".join(lines if named else [*lines, _no_features(card)])

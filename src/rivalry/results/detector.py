@@ -1,4 +1,4 @@
-"""The detector folder. Its card says what was fitted, on which model and prompt, and how well it did."""
+"""The detector folder. All that quotes its owner's questions or answers lies in `private/`, which it runs without."""
 
 import hashlib
 import shutil
@@ -7,13 +7,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from rivalry.errors import RivalryError
+from rivalry.results.detector_card import SIGNALS, Card, FeatureLabels
 from rivalry.store.files import (
     PARTIAL,
     atomically,
@@ -33,35 +35,24 @@ if TYPE_CHECKING:
 
 CARD = "detector.json"
 WEIGHTS = "predictor.safetensors"
+SAE = "sae"
+SCORES = "scores.json"
+PRIVATE = "private"
 LABELS = "feature_labels.json"
 HELD_OUT = "held_out.json"
-SAE = "sae"
-_KEYS = (
-    "id",
-    "predicts",
-    "model",
-    "prompt",
-    "answer_tokens",
-    "add_bos",
-    "layers",
-    "sae",
-    "budget",
-    "held_out",
-    "weights",
-    "identity",
-    "labels",
-)
+MISTAKES = "mistakes.html"
 
 
 @dataclass(frozen=True)
 class FittedDetector:
     """What a fit yields, before it is saved."""
 
-    card: dict[str, Any]
+    card: Card
     arrays: dict[str, np.ndarray]
     sae: "Sae"
-    labels: dict[str, Any]
+    labels: FeatureLabels
     held_out: "pd.DataFrame"
+    """A row for each held-out question, with its text, grade and scores."""
 
 
 def weights_digest(content: bytes) -> str:
@@ -69,42 +60,73 @@ def weights_digest(content: bytes) -> str:
     return hashlib.sha256(f"{WEIGHTS}:{len(content)}".encode() + content).hexdigest()[:16]
 
 
-def read_card(folder: Path) -> dict[str, Any]:
+def read_card(folder: Path) -> Card:
+    """The card alone. `read_whole` also checks the other files."""
     if not (folder / CARD).is_file():
         raise RivalryError(f"{folder} is not a detector folder. Make one with: rivalry fit --out {folder}")
-    card = read_manifest(folder / CARD)
-    if missing := [key for key in _KEYS if key not in card]:
-        raise RivalryError(f"{folder / CARD} is damaged: it has no {missing[0]}.")
-    return card
+    try:
+        return Card.model_validate(read_manifest(folder / CARD))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = ".".join(map(str, problem["loc"]))
+        fault = f"it has no {name}" if problem["type"] == "missing" else f"its {name} is wrong ({problem['msg']})"
+        raise RivalryError(f"{folder / CARD} is damaged: {fault}.") from error
 
 
-def damaged_part(folder: Path, card: dict[str, Any]) -> str | None:
-    sae = f"{SAE}/layer_{card['sae']['layer']}"
-    checks: dict[str, Callable[[Path], object]] = {
-        WEIGHTS: lambda path: weights_digest(path.read_bytes()) == card["weights"],
-        LABELS: lambda path: {"fires_on", "openings"} <= read_json(path).keys(),
-        HELD_OUT: lambda path: "p_correct" in read_json(path)[0],
-        f"{sae}/cfg.json": lambda path: "d_in" in read_json(path),
-        f"{sae}/sae_weights.safetensors": lambda path: safe_open(path, "numpy").keys(),
-    }
-    for name, is_whole in checks.items():
-        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, SafetensorError):
-            if is_whole(folder / name):
-                continue
-        return name
+def private_file(folder: Path, card: Card, name: str) -> Path | None:
+    """Where LABELS or HELD_OUT lies. None where the owner has kept it back, or lets nobody else read it."""
+    path = folder / name if card.format == 1 else folder / PRIVATE / name
+    with suppress(FileNotFoundError, PermissionError), path.open("rb"):
+        return path
     return None
 
 
-def read_whole(folder: Path) -> dict[str, Any]:
+def read_labels(folder: Path, card: Card) -> FeatureLabels | None:
+    """None for a detector that was passed on without them."""
+    path = private_file(folder, card, LABELS)
+    return FeatureLabels.model_validate(read_json(path)) if path else None
+
+
+def scores_file(folder: Path, card: Card) -> Path | None:
+    """The held-out grades and scores, which format 1 keeps only beside their text."""
+    return private_file(folder, card, HELD_OUT) if card.format == 1 else folder / SCORES
+
+
+def damaged_part(folder: Path, card: Card) -> Path | None:
+    """The first file that is lacking or unsound. One that may not be read is an error of its own."""
+    sae = folder / SAE / f"layer_{card.sae.layer}"
+    checks: dict[Path | None, Callable[[Path], object]] = {
+        folder / WEIGHTS: lambda path: weights_digest(path.read_bytes()) == card.weights,
+        sae / "cfg.json": lambda path: "d_in" in read_json(path),
+        sae / "sae_weights.safetensors": lambda path: safe_open(path, "numpy").keys(),
+        scores_file(folder, card): lambda path: "p_correct" in read_json(path)[0],
+        private_file(folder, card, HELD_OUT): lambda path: "question" in read_json(path)[0],
+        private_file(folder, card, LABELS): lambda path: FeatureLabels.model_validate(read_json(path)),
+    }
+    return next((path for path, check in checks.items() if path and not _passes(path, check)), None)
+
+
+def _passes(path: Path, check: Callable[[Path], object]) -> bool:
+    try:
+        with path.open("rb"):  # safetensors would report a file that may not be read as missing
+            return bool(check(path))
+    except PermissionError as error:
+        raise RivalryError(f"You may not read {path}. Its owner can allow it with chmod a+r.") from error
+    except (OSError, ValueError, LookupError, TypeError, SafetensorError):
+        return False
+
+
+def read_whole(folder: Path) -> Card:
     """The card of a detector whose other files are sound too."""
     card = read_card(folder)
     if part := damaged_part(folder, card):
-        raise RivalryError(f"{folder / part} is damaged. Run the `rivalry fit` that made it again.")
+        raise RivalryError(f"{part} is damaged. Copy it anew, or run the `rivalry fit` that made it again.")
     return card
 
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
+    """The folder, for this fit alone. One that holds anything but a detector is refused."""
     if not (folder / CARD).is_file() and holds_files(folder):
         raise RivalryError(f"{folder} exists, and is not a detector folder. Choose another --out.")
     check_writable(folder)
@@ -121,12 +143,13 @@ def save_detector(fitted: FittedDetector, folder: Path) -> None:
     """The folder itself stays, as it may be a mount point. The card moves in first, and marks it as a detector's."""
     with TemporaryDirectory(PARTIAL, f".{CARD}.", folder) as name:
         draft = Path(name)
-        write_json(draft / CARD, fitted.card)
+        write_json(draft / CARD, fitted.card.model_dump(by_alias=True))
         fitted.sae.save(draft / SAE)
-        write_json(draft / LABELS, fitted.labels)
-        write_json(draft / HELD_OUT, fitted.held_out.to_dict("records"))
+        write_json(draft / SCORES, fitted.held_out[["correct", *SIGNALS]].to_dict("records"))
+        write_json(draft / PRIVATE / LABELS, fitted.labels.model_dump())
+        write_json(draft / PRIVATE / HELD_OUT, fitted.held_out.to_dict("records"))
         write_bytes(draft / WEIGHTS, save(fitted.arrays))
         shutil.rmtree(folder / SAE, ignore_errors=True)
-        for part in (CARD, SAE, LABELS, HELD_OUT, WEIGHTS):
+        for part in (CARD, SAE, SCORES, f"{PRIVATE}/{LABELS}", f"{PRIVATE}/{HELD_OUT}", WEIGHTS):
             with atomically(folder / part) as place:
                 (draft / part).rename(place)

@@ -1,45 +1,40 @@
-"""The routes, and the guards in front of them."""
+"""The routes."""
 
-import hmac
-from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Annotated, Any
 
 import uvicorn
-from fastapi import Body, FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi import Body, FastAPI
+from fastapi.responses import StreamingResponse
 
-from rivalry.answering.chat import Reply, replies
+from rivalry.detector.conversations import Conversation, converse
 from rivalry.detector.detector import Detector, Judgement
 from rivalry.errors import RivalryError
 from rivalry.server import completions
-from rivalry.server.batching import Batcher, QueueFull
+from rivalry.server.batching import Batcher
+from rivalry.server.guards import error_response, guard
 from rivalry.server.schemas import ChatRequest, Item, ScoreRequest
 from rivalry.settings.detector import ServerOptions
 
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
-_REPLY_TOKENS = 256
-
 
 def serve(detector: Detector, options: ServerOptions) -> None:
+    """Load the model, and answer requests until stopped."""
     app = create_app(detector, options)
     detector.warm_up()
     uvicorn.run(app, host=options.host, port=options.port)
 
 
 def create_app(detector: Detector, options: ServerOptions) -> FastAPI:
-    if options.host not in _LOOPBACK and not options.api_key:
-        raise RivalryError(f"On {options.host} other machines could use the server. Set RIVALRY_API_KEY or --api-key.")
+    """The server as an ASGI application."""
     app = FastAPI(title="feature-rivalry", docs_url=None, redoc_url=None)
-    _guard(app, options)
+    guard(app, options)
     batcher = Batcher(options.max_queue)
+    reply_to = partial(converse, detector)
 
     def judge(items: list[Item]) -> list[Judgement]:
         questions = [item.columns | {"question": item.question} for item in items]
-        return detector.ask(questions, [item.answer for item in items], [item.explain for item in items], strict=False)
-
-    def converse(requests: list[Any]) -> list[Reply | RivalryError]:
-        return replies(detector.model, requests)
+        answers, explain = [item.answer for item in items], [item.explain for item in items]
+        return detector.ask(questions, answers, explain, strict=False, quote_questions=options.quote_questions)
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
@@ -56,73 +51,23 @@ def create_app(detector: Detector, options: ServerOptions) -> FastAPI:
     async def score(request: Annotated[ScoreRequest, Body()]) -> Any:
         if isinstance(request, list):
             if len(request) > options.max_queue:
-                return _error(413, f"This server takes at most {options.max_queue} questions at once.")
+                return error_response(413, f"This server takes at most {options.max_queue} questions at once.")
             return [judgement.as_dict() for judgement in await batcher.submit(judge, request)]
         (judgement,) = await batcher.submit(judge, [request])
-        return _error(400, judgement.reason or "") if judgement.p_correct is None else judgement.as_dict()
-
-    async def answer(request: ChatRequest) -> tuple[Reply, dict[str, Any]]:
-        limit = min(request.max_completion_tokens or request.max_tokens or _REPLY_TOKENS, _REPLY_TOKENS)
-        reason: str | None = "The detector judges one user turn alone, with no system message or history."
-        if [message.role for message in request.messages] == ["user"]:
-            (found,) = await batcher.submit(judge, [Item(question=request.messages[0].text)])
-            if found.p_correct is not None and found.answer_tokens <= limit:
-                return Reply(found.answer, found.prompt_tokens, found.answer_tokens, found.cut_short), found.as_dict()
-            reason = (
-                found.reason
-                if found.p_correct is None
-                else "The token limit is shorter than the answer that would be judged."
-            )
-        messages = [{"role": m.role.replace("developer", "system"), "content": m.text} for m in request.messages]
-        (said,) = await batcher.submit(converse, [(messages, limit)])
-        if isinstance(said, RivalryError):
-            raise said
-        return said, {"p_correct": None, "abstain": True, "reason": reason}
+        return error_response(400, judgement.reason or "") if judgement.p_correct is None else judgement.as_dict()
 
     @app.post("/v1/chat/completions")
     async def chat(request: ChatRequest) -> Any:
-        said, judgement = await answer(request)
+        messages = [{"role": m.role.replace("developer", "system"), "content": m.text} for m in request.messages]
+        conversation = Conversation(messages, request.max_completion_tokens or request.max_tokens)
+        (outcome,) = await batcher.submit(reply_to, [conversation])
+        if isinstance(outcome, RivalryError):
+            raise outcome
+        reply, judgement = outcome
         if not request.stream:
-            return completions.whole(detector.model_name, said, judgement)
-        with_usage = bool((request.stream_options or {}).get("include_usage"))
-        chunks = completions.stream(detector.model_name, said, judgement, with_usage)
+            return completions.whole(detector.model_name, reply, judgement)
+        with_usage = bool(request.stream_options and request.stream_options.include_usage)
+        chunks = completions.stream(detector.model_name, reply, judgement, with_usage)
         return StreamingResponse(chunks, media_type="text/event-stream")
 
     return app
-
-
-def _error(status: int, message: str, **headers: str) -> JSONResponse:
-    kind = "server_error" if status >= 500 else "invalid_request_error"
-    return JSONResponse({"error": {"message": message, "type": kind}}, status, headers)
-
-
-def _guard(app: FastAPI, options: ServerOptions) -> None:
-    @app.middleware("http")
-    async def admit(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-        offered = request.headers.get("authorization", "").partition(" ")[2].encode("latin-1")
-        if (
-            options.api_key
-            and request.scope["path"] != "/health"
-            and not hmac.compare_digest(offered, options.api_key.encode())
-        ):
-            return _error(401, "Give the API key as a bearer token.", **{"WWW-Authenticate": "Bearer"})
-        if "transfer-encoding" in request.headers:
-            return _error(411, "State the request's Content-Length.")
-        if int(request.headers.get("content-length", 0)) > options.max_request_bytes:
-            return _error(413, f"A request may have at most {options.max_request_bytes:,} bytes.")
-        return await proceed(request)
-
-    @app.exception_handler(RequestValidationError)
-    async def invalid(request: Request, error: RequestValidationError) -> Response:
-        problems = (
-            f"{'.'.join(map(ascii, each['loc'][1:]))}: {each['msg']}".replace("'", "") for each in error.errors()[:4]
-        )
-        return _error(400, "; ".join(problems))
-
-    @app.exception_handler(RivalryError)
-    async def refused(request: Request, error: RivalryError) -> Response:
-        return _error(400, str(error))
-
-    @app.exception_handler(QueueFull)
-    async def busy(request: Request, error: QueueFull) -> Response:
-        return _error(503, "The queue is full. Try again shortly.", **{"Retry-After": "1"})

@@ -12,7 +12,7 @@ _GATHERING_SECONDS = 0.005
 
 
 class QueueFull(Exception):
-    pass
+    """Too many items are waiting."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class _Job:
 
 
 class Batcher:
+    """A queue of work for the model."""
+
     def __init__(self, max_waiting: int) -> None:
         self._max_waiting = max_waiting
         self._jobs: list[_Job] = []
@@ -30,6 +32,7 @@ class Batcher:
 
     @property
     def waiting(self) -> int:
+        """The items that have not started."""
         return sum(len(job.items) for job in self._jobs)
 
     async def submit(self, work: Work, items: list[Any]) -> list[Any]:

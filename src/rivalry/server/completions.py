@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rivalry.answering.chat import Reply
+from rivalry.detector.detector import Judgement
 
 
 def _envelope(kind: str, model: str) -> dict[str, Any]:
@@ -22,19 +23,22 @@ def _ending(reply: Reply) -> dict[str, Any]:
     return {"index": 0, "finish_reason": "length" if reply.cut_short else "stop"}
 
 
-def whole(model: str, reply: Reply, judgement: dict[str, Any]) -> dict[str, Any]:
+def whole(model: str, reply: Reply, judgement: Judgement) -> dict[str, Any]:
+    """The body of a reply that is not streamed."""
     choice = _ending(reply) | {"message": {"role": "assistant", "content": reply.text}}
-    return _envelope("chat.completion", model) | {"choices": [choice], "usage": _usage(reply), "rivalry": judgement}
+    body = {"choices": [choice], "usage": _usage(reply), "rivalry": judgement.as_dict()}
+    return _envelope("chat.completion", model) | body
 
 
-def stream(model: str, reply: Reply, judgement: dict[str, Any], with_usage: bool) -> Iterator[str]:
+def stream(model: str, reply: Reply, judgement: Judgement, with_usage: bool) -> Iterator[str]:
+    """The same as server-sent events."""
     chunks: list[dict[str, Any]] = [
         {"choices": [{"index": 0, "delta": {"role": "assistant", "content": reply.text}, "finish_reason": None}]},
         {"choices": [_ending(reply) | {"delta": {}}]},
     ]
     if with_usage:
         chunks.append({"choices": [], "usage": _usage(reply)})
-    chunks[-1]["rivalry"] = judgement
+    chunks[-1]["rivalry"] = judgement.as_dict()
     envelope = _envelope("chat.completion.chunk", model)
     for chunk in chunks:
         yield f"data: {json.dumps(envelope | chunk)}\n\n"

@@ -16,6 +16,8 @@ Text = Annotated[str, AfterValidator(_encodable)]
 
 
 class Item(BaseModel):
+    """A question for the scoring route."""
+
     model_config = ConfigDict(extra="forbid")
     question: Text
     answer: Text | None = None
@@ -34,12 +36,19 @@ class _Part(BaseModel):
 
 
 class Message(BaseModel):
+    """A turn of a chat."""
+
     role: Literal["system", "developer", "user", "assistant"]
     content: Text | list[_Part]
 
     @property
     def text(self) -> str:
+        """Its content as one string."""
         return self.content if isinstance(self.content, str) else "\n".join(part.text for part in self.content)
+
+
+class _StreamOptions(BaseModel):
+    include_usage: bool | None = False
 
 
 class ChatRequest(BaseModel):
@@ -47,7 +56,7 @@ class ChatRequest(BaseModel):
 
     messages: Annotated[list[Message], Field(min_length=1)]
     stream: bool | None = False
-    stream_options: dict[str, Any] | None = None
+    stream_options: _StreamOptions | None = None
     max_tokens: PositiveInt | None = None
     max_completion_tokens: PositiveInt | None = None
     # To ignore any of these would be to answer another request than the one made.

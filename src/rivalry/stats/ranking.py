@@ -30,6 +30,7 @@ def auroc(
 
 
 def roc_table(signals: dict[str, np.ndarray], labels: np.ndarray) -> pd.DataFrame:
+    """The points of each signal's ROC curve."""
     from sklearn.metrics import roc_curve
 
     curves = {name: roc_curve(labels, scores) for name, scores in signals.items()}

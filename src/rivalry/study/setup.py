@@ -14,7 +14,7 @@ from rivalry.questions.table import Question
 from rivalry.sae.sae import Sae
 from rivalry.sae.sources import SaeSource
 from rivalry.settings.study import Settings
-from rivalry.store.digests import digest, random_stream
+from rivalry.store.digests import random_stream
 from rivalry.study.contrast import Contrast
 from rivalry.workers.local import Workers
 
@@ -76,11 +76,7 @@ class Setup:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        return self.inputs.identity() | {
-            "sae": None if self.training else digest(self.saes.fingerprint, list(self.saes.ids.values())),
-            "layers": self.layers,
-            "grader": self.grader_name,
-        }
+        return self.inputs.identity(None if self.training else self.saes, self.grader_name) | {"layers": self.layers}
 
     def description(self, measured: int) -> dict[str, Any]:
         checkpoint, available = self.checkpoint, len(self.question_set.questions)
