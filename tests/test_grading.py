@@ -1,9 +1,35 @@
+import json
+import time
+import tomllib
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rivalry.questions.grading import grade, grade_by_substring, misgrading_note
+from rivalry import RivalryError, grade
+from rivalry.questions.grading import answer_classes, grade_by_substring, misgrading_note, same_answer
 from rivalry.questions.keys import normalise
+
+CASES = Path(__file__).with_name("cases")
+FAMILIES = tomllib.loads((CASES / "grading.toml").read_text(encoding="utf-8"))["cases"]
+ROWS = [json.loads(line) for line in (CASES / "grading.jsonl").read_text(encoding="utf-8").splitlines()]
+# Pieces that the grader treats specially, which random text would seldom hold.
+PIECES = (
+    "a A. B. I x one twenty million half not or is no 1 0 / . , - + ^ = $ % : ( ) ? May 2020 e 十 万 点 年 월 's ſ İ"
+)
+TEXTS = st.text() | st.lists(st.sampled_from([*PIECES.split(), *[" "] * 20, "\n"])).map("".join)
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row["answer"])
+def test_single_cases(row):
+    assert grade(row["question"], row["answer"], row["gold"]) is row["right"]
+
+
+@pytest.mark.parametrize("case", FAMILIES, ids=lambda case: case["gold"][0])
+def test_right_and_wrong_answers_to_one_question(case):
+    accepted = [answer for answer in case["right"] + case["wrong"] if grade(case["question"], answer, case["gold"])]
+    assert accepted == case["right"]
 
 
 @pytest.mark.parametrize(
@@ -34,7 +60,7 @@ def test_the_papers_rule_matches_inside_words():
     assert grade_by_substring("poet", []) is None and grade("Who?", "poet", []) is None
 
 
-@given(st.text(), st.text().filter(str.strip))
+@given(TEXTS, TEXTS.filter(str.strip))
 def test_a_gold_answer_is_always_right(question, gold):
     assert grade(question, f" {gold} ", ["other", gold])
     assert normalise(f" {gold} ") == normalise(gold)
@@ -47,3 +73,55 @@ def test_a_note_shows_answers_where_nearly_all_are_wrong():
     assert "\x1b" not in note and len(note) < 700
     assert misgrading_note(questions, answers, golds, [True] * 4 + [False] * 36) is None
     assert misgrading_note(questions, answers, golds, [None] * 35 + [False] * 5) is None
+
+
+@given(TEXTS, TEXTS, TEXTS.filter(str.strip))
+def test_any_text_can_be_graded_and_compared(question, answer, gold):
+    assert grade(question, answer, [gold]) in (True, False)
+    assert same_answer(answer, gold, question) == same_answer(gold, answer, question)
+
+
+def test_gold_as_people_pass_it():
+    assert grade("Where?", "P", "Paris") is False and grade("Where?", "In Paris", "Paris")
+    assert grade("How many?", "twelve", [12.0]) and grade("How many?", "0", [0])
+    assert [grade("Who?", "nan", gold) for gold in (None, [" "], [None], [float("nan")])] == [None] * 4
+    with pytest.raises(RivalryError, match="as text"):
+        grade("Who?", None, ["Ann"])
+
+
+@pytest.mark.parametrize(
+    "piece", ["9", "1,", "1 ", "Oslo or ", "not Oslo ", "a ", "A. ", "十", "one ", "the Oslo ", "."]
+)
+def test_a_long_repetitive_answer_is_graded_quickly(piece):
+    start = time.process_time()
+    for question in ("Is it Oslo or Bergen?", "Oslo?", "Which? A. Oslo B. 1"):
+        assert not grade(question, f"Neither {piece * 1500}", ["Bergen", "7", "Moss Side Park"])
+        grade(question, piece * 1500, ["Oslo", "1", "Oslo Fjord Park"])
+    assert time.process_time() - start < 2
+
+
+@pytest.mark.parametrize(
+    ("question", "same", "others"),
+    [
+        (
+            "In Cold Blood was written by",
+            ["Truman Capote.", "Truman Capote. The name of the author of", "truman capote, who", "Truman Capote (1924"],
+            ["Truman", "Harry Truman", "Not Truman Capote", "Truman Capote or Harper Lee", "Truman Capote and Lee"],
+        ),
+        ("", ["1", "One.", "1.0", "It is 1", "The answer is 1."], [".1", "−1", ">1", "11", "1/2", "1 or 2", "", "I"]),
+        ("What is the capital of Peru?", ["Lima", "The capital of Peru is Lima.", "Lima is the capital"], ["Cusco"]),
+        ("Who wrote it?", ["John F. Kennedy", "John Kennedy. He"], ["John F. Smith", "Robert Kennedy", "Kennedy"]),
+        ("When was it?", ["9 November 1989", "November 9, 1989"], ["1989", "10 November 1989"]),
+        ("How far is it?", ["5 km", "five kilometres"], ["5 miles"]),
+        ("Which vitamin?", ["Vitamin A", "vitamin A. It is"], ["Vitamin C", "Vitamin"]),
+        ("Which city?", ["St. Louis", "Saint Louis"], ["St. Paul", "Paris", "Paris Hilton"]),
+        ("Is it cold?", ["Yes", "Yes, it is."], ["No", "No idea"]),
+        ("Which is longer, the Nile or the Po?", ["The Nile", "The Nile is longer."], ["The Po is longer."]),
+        ("Which is red? A. Venus B. Mars", ["B", "Mars", "B. Mars"], ["A", "A or B", "Pluto"]),
+        ("首都是哪里？", ["北京", "首都是北京。它很大"], ["南京", "不是北京"]),
+    ],
+)
+def test_the_same_answer(question, same, others):
+    assert [answer for answer in same + others if same_answer(same[0], answer, question)] == same
+    labels = answer_classes(same + others, question)
+    assert len(set(labels[: len(same)])) == 1 and len(set(labels)) == 1 + len(others)

@@ -1,43 +1,24 @@
-"""Whether an answer is right: on whole words, and by the paper's substring rule."""
+"""Whether an answer is right, and whether two answers say the same.
+
+1. `terms` reads a text as words, letters, numbers and dates, each in one spelling.
+2. `mentions` finds a gold answer among an answer's terms, whole or with words left out.
+3. `stance` drops the mentions that are denied, hedged, accidental or mere echoes of the question.
+4. `grader` joins these steps, and hands multiple choice to `choices`. `sameness` grades two answers by each other.
+"""
 
 from collections.abc import Callable, Sequence
 
+from rivalry.questions.grading.grader import grade as grade
 from rivalry.questions.grading.note import misgrading_note as misgrading_note
-from rivalry.questions.keys import normalise
+from rivalry.questions.grading.sameness import answer_classes as answer_classes
+from rivalry.questions.grading.sameness import same_answer as same_answer
 
 Grader = Callable[[str, str, Sequence[str]], bool | None]
 """Takes the question, the model's answer and the gold answers. None means that it can't be graded."""
 
-_SHORT_ALIAS = 2
-
-
-def grade(question: str, answer: str, gold: Sequence[str]) -> bool | None:
-    """True where the answer holds a gold answer as whole words.
-
-    An alias of one or two letters, or one that the question itself holds, turns up by accident.
-    It counts only as the entire answer.
-    """
-    if not gold:
-        return None
-    said, asked = f" {normalise(answer)} ", f" {normalise(question)} "
-    for alias in filter(None, map(normalise, gold)):
-        accidental = (len(alias) <= _SHORT_ALIAS and alias.isalpha()) or f" {alias} " in asked
-        if (said == f" {alias} ") if accidental else (f" {alias} " in said):
-            return True
-    return False
-
-
-def same_answer(first: str, second: str, question: str = "") -> bool:
-    """Whether two answers to one question say the same."""
-    return normalise(first) == normalise(second)
-
-
-def answer_classes(answers: Sequence[str], question: str = "") -> list[str]:
-    """For each answer, a label that it shares with those that say the same."""
-    return list(map(normalise, answers))
-
 
 def grader_name(grader: Grader | None) -> str | None:
+    """The name under which a user's own grader is stored."""
     return getattr(grader, "__qualname__", type(grader).__qualname__) if grader else None
 
 
