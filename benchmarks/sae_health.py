@@ -10,7 +10,7 @@ import time
 from rivalry import Model
 from rivalry.answering.capture import answer_states
 from rivalry.questions.sources import load_questions
-from rivalry.sae.sae import Sae
+from rivalry.sae.sources import load_sae
 from rivalry.sae.training import train_topk
 
 SHAPES = [
@@ -40,7 +40,7 @@ def main():
         start = time.perf_counter()
         sae = train_topk(states[:, place], is_end, width, k, steps, model.checkpoint.device)
         seconds = time.perf_counter() - start
-        dictionary = Sae(sae, "trial", layers[place], model.checkpoint)
+        dictionary = load_sae(sae, layers[place])
         features, health = dictionary.measure(unseen[unseen_is_end, place].float().numpy())
         common = ((features > 0).mean(axis=0) >= 0.05).sum()
         figures = [f"{health.unexplained_variance:.3f}", health.live_features, common, f"{seconds:.0f}"]

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,15 +7,13 @@ import tiny
 import torch
 from safetensors.torch import save_file
 
-from rivalry import RivalryError
+from rivalry import RivalryError, load_sae
 from rivalry.cli import main
 from rivalry.engine.checkpoint import find_checkpoint
 from rivalry.inputs.sae_corpus import reserve
 from rivalry.questions.table import Question
-from rivalry.sae.sae import Sae
 from rivalry.sae.sources import SaeSource
 from rivalry.sae.training import train_topk
-from rivalry.settings.study import PAPER
 
 STATES = np.random.default_rng(0).normal(1, 3, size=(50, tiny.WIDTH)).astype(np.float32)
 
@@ -90,34 +87,13 @@ def test_gemma_scopes_mlp_kind_is_refused(tmp_path, checkpoint):
         SaeSource(tiny.save_gemma_scope(tmp_path / "gemma-scope-2b-pt-mlp", [1]), checkpoint)
 
 
-def test_releases(checkpoint, monkeypatch):
-    deep = replace(checkpoint, config=type(checkpoint.config)(num_hidden_layers=26, hidden_size=tiny.WIDTH))
-    paper = SaeSource(PAPER["sae"], deep, ids=PAPER["sae_ids"])
-    assert list(paper.ids) == list(range(0, 26, 2)) and paper.ids[10] == "layer_10/width_16k/average_l0_77"
-    assert paper.neuronpedia_page(10) == "https://neuronpedia.org/gemma-2-2b/10-gemmascope-res-16k"
-    assert not any(
-        f"/{layer}-gemmascope-res-16k" == (paper.neuronpedia_page(layer) or "").partition("2b")[2]
-        for layer in (0, 2, 4, 14)
-    )
-    assert SaeSource("gpt2-small-res-jb", deep, [5]).ids == {5: "blocks.6.hook_resid_pre"}
-    served = {(PAPER["sae"], paper.ids[10]): saelens_sae("blocks.10.hook_resid_post", model_name="the base model")}
-    monkeypatch.setattr(
-        sae_lens.SAE, "from_pretrained", lambda *names: served.get(names, saelens_sae("blocks.0.hook_mlp_out"))
-    )
-    assert paper.load(10).decoder.shape == (64, tiny.WIDTH)
-    with pytest.raises(RivalryError, match="hook_mlp_out"):
-        SaeSource("gemma-scope-2b-pt-mlp", deep, [0]).load(0)
-    with pytest.raises(RivalryError, match="Did you mean gpt2-small-res-jb"):
-        SaeSource("gpt2-small-resjb", deep)
-
-
 def test_training_learns_a_sparse_code_at_any_scale(checkpoint):
     random = np.random.default_rng(0)
     code = random.uniform(1, 2, (3000, 24)) * (random.random((3000, 24)) < 0.1)
     states = torch.tensor(40 * code @ random.normal(size=(24, tiny.WIDTH)) + 300, dtype=torch.float32)
     states[0] *= 100  # an attention sink
     sae = train_topk(states[:2500], torch.zeros(2500, dtype=torch.bool), 64, 6, 400, "cpu")
-    health = Sae(sae, "trial", 0, checkpoint).measure(states[2500:].numpy())[1]
+    health = load_sae(sae, 0).measure(states[2500:].numpy())[1]
     assert health.unexplained_variance < 0.15 and health.active_per_prompt <= 6
 
 

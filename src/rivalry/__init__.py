@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from rivalry.detector.detector import Detector as Detector
     from rivalry.errors import RivalryError as RivalryError
     from rivalry.questions.grading import grade as grade
+    from rivalry.sae.sae import Sae as Sae
+    from rivalry.sae.sources import load_sae as load_sae
     from rivalry.stats.excess import compare_rivalry as compare_rivalry
     from rivalry.stats.measures import population_rivalry as population_rivalry
     from rivalry.stats.measures import prompt_rivalry as prompt_rivalry
@@ -23,10 +25,12 @@ _HOMES = {
     "Detector": "detector.detector",
     "Model": "answering.model",
     "RivalryError": "errors",
+    "Sae": "sae.sae",
     "Study": "api.stored_study",
     "compare_rivalry": "stats.excess",
     "fit_detector": "api.detector",
     "grade": "questions.grading",
+    "load_sae": "sae.sources",
     "load_study": "api.stored_study",
     "population_rivalry": "stats.measures",
     "prompt_rivalry": "stats.measures",

@@ -23,7 +23,7 @@ from rivalry.questions.grading import grade, same_answer
 from rivalry.questions.prompts import Prompt, Questions
 from rivalry.results.detector import SAE, WEIGHTS, read_labels, read_whole
 from rivalry.results.detector_card import Card, Predicts
-from rivalry.sae.sources import SaeSource
+from rivalry.sae.sources import load_sae
 from rivalry.store.digests import digest
 
 _TRACED_AT_ONCE = 1000
@@ -115,7 +115,7 @@ class Detector:
     def explainer(self) -> Explainer:
         """What finds an answer's rivals, and the features that push for each."""
         stored = self.card.sae
-        sae = SaeSource(self.folder / SAE, self.checkpoint).load(stored.layer) if stored.describes_states else None
+        sae = load_sae(self.folder / SAE, device=self.checkpoint.device) if stored.describes_states else None
         labels = read_labels(self.folder, self.card) or public_labels(self.model)
         return Explainer(self.model, sae, stored.layer, labels)
 

@@ -32,7 +32,7 @@ from rivalry.questions.table import Question
 from rivalry.results.detector import CARD, FittedDetector, damaged_part, read_card, weights_digest
 from rivalry.results.detector_card import OWN_CONFIDENCE, Budget, Card, ExplainingSae, FittedModel, PartSizes, Predicts
 from rivalry.sae.sae import Sae
-from rivalry.sae.sources import SaeSource
+from rivalry.sae.sources import SaeSource, load_sae
 from rivalry.sae.training import train_topk
 from rivalry.settings.detector import FitOptions
 from rivalry.stats.measures import prompt_rivalry, rankable
@@ -229,7 +229,7 @@ class Fitting:
             sae = train_topk(
                 states, is_prompt_end, options.sae_width, options.sae_k, options.sae_steps, checkpoint.device, advance
             )
-        return Sae(sae, "trained here", self._sae_layer, checkpoint)
+        return load_sae(sae, self._sae_layer)
 
 
 def _held_out_table(data: Labelled, prediction: Prediction, threshold: float | None) -> pd.DataFrame:

@@ -15,11 +15,11 @@ from rivalry.inputs.inputs import Inputs
 from rivalry.questions.prompts import Prompt
 from rivalry.questions.sources import load_questions
 from rivalry.questions.table import Question
-from rivalry.sae.sources import MANIFEST, is_damaged, weights_digest
+from rivalry.sae.trained import MANIFEST, is_damaged, write_trained
 from rivalry.sae.training import train_topk
 from rivalry.settings.model import TrainingOptions
 from rivalry.store.digests import digest
-from rivalry.store.files import FORMAT, atomically, cache_root, check_writable, read_manifest, write_json
+from rivalry.store.files import FORMAT, atomically, cache_root, check_writable, read_manifest
 from rivalry.workers.local import Job, in_shards
 
 RESERVED_SHARE = 0.25
@@ -101,9 +101,7 @@ class Training:
                 sae.cfg.metadata.prepend_bos = False
                 if not (folder / f"layer_{layer}").exists():  # another study may have got there first
                     with atomically(folder / f"layer_{layer}") as draft:
-                        sae.to("cpu").save_inference_model(draft)
-                        made = {"format": FORMAT, "recipe": self.recipe, "weights": weights_digest(draft)}
-                        write_json(draft / MANIFEST, made | {"question_keys": keys})
+                        write_trained(draft, sae, self.recipe, keys)
 
     def _check_owner(self, folder: Path) -> None:
         for entry in folder.glob("[!.]*"):

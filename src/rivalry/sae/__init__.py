@@ -1,1 +1,1 @@
-"""The only code that touches SAELens: load, train, check health."""
+"""The only code that touches SAELens: load, encode, train, check health. It imports SAELens on first use."""

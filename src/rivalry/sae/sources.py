@@ -1,73 +1,95 @@
-"""Finding and loading SAEs: SAELens releases, and folders in SAELens's, sparsify's or Gemma Scope's format."""
+"""From what a user names or passes, to loaded SAEs that suit the model."""
 
 import difflib
+import os
 import re
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from rivalry.engine.checkpoint import Checkpoint
 from rivalry.errors import RivalryError, first_line
-from rivalry.sae.sae import Gate, Sae, layer_of
-from rivalry.store.digests import digest_files
-from rivalry.store.files import PARTIAL, read_json, read_manifest
+from rivalry.sae.entries import Entry, choose, describe
+from rivalry.sae.folders import entries_in
+from rivalry.sae.hooks import Site, site_of_config
+from rivalry.sae.hub import entries_on_hub
+from rivalry.sae.models import is_other_model
+from rivalry.sae.parts import parts_of
+from rivalry.sae.releases import releases
+from rivalry.sae.sae import Gate, Sae
+from rivalry.sae.trained import MANIFEST, is_damaged
+from rivalry.store.digests import digest, digest_files
+from rivalry.store.files import read_manifest
 
-MANIFEST = "rivalry-sae.json"
-_SAELENS, _SPARSIFY, _GEMMA_SCOPE = "sae_weights.safetensors", "sae.safetensors", "params.npz"
-_MOST_LAYERS = 13
-_PAPER_L0 = 71
+
+def load_sae(
+    source: Any, layer: int | None = None, *, id: str | None = None, device: str | torch.device | None = None
+) -> Sae:
+    """One SAE of a SAELens release, a folder or a Hub repository, or a copy of a SAELens object.
+
+    `layer` is the block whose output it reads, and may be left out where the source has only one.
+    `id` chooses among several for a layer. By default an object keeps its device, and the rest go to the CPU.
+    """
+    layer, entry = _only(source, layer, [id] if id else [])
+    return _read(entry, _label(source), layer, device)
 
 
 class SaeSource:
-    """A release or a folder, with one SAE chosen for each layer. They are large, so each loads on demand."""
+    """One SAE for each of some layers of a model. They are large, so each loads on demand.
+
+    The source is anything that `load_sae` takes, a list of such, or a dict of them by layer.
+    """
 
     def __init__(
-        self, source: str | Path, checkpoint: Checkpoint, layers: Sequence[int] | None = None, ids: Sequence[str] = ()
+        self, source: Any, checkpoint: Checkpoint, layers: Sequence[int] | None = None, ids: Sequence[str] = ()
     ) -> None:
-        self._source, self._checkpoint = str(source), checkpoint
-        path = Path(source).expanduser()
-        self._files = _weight_files(path) if path.exists() else {}
-        if self._files:
-            places = {name: _layer_of_file(file) for name, file in self._files.items()}
-        else:
-            places = {name: _layer_in_name(name) for name in _release_ids(self._source, ids)}
-        if unknown := [name for name in ids if name not in places]:
-            raise RivalryError(f"{source} has no SAE {unknown[0]}. It has, for one, {next(iter(places))}.")
-        self.ids = self._choose({name: places[name] for name in ids or places}, layers)
+        self._label, self._checkpoint = _label(source), checkpoint
+        self.name = Path(self._label).expanduser().resolve().name if _is_path(source) else self._label
+        """For reports, so without a folder's path."""
+        self._entries = _choose(source, layers, ids)
+        self.ids = {layer: entry.name for layer, entry in self._entries.items()}
+        self._fingerprints: dict[int, str] = {}
+        self._stamps: dict[int, object] = {}
+        for layer, entry in self._entries.items():
+            if layer >= checkpoint.depth:
+                raise RivalryError(
+                    f"The SAE {entry.name} is for layer {layer}, "
+                    f"but {checkpoint.name} has layers 0 to {checkpoint.depth - 1}."
+                )
+            if is_other_model(entry.model, checkpoint.name, checkpoint.config):
+                raise RivalryError(
+                    f"The SAE {describe(entry, self._label)} was trained on {entry.model}, "
+                    f"and {checkpoint.name} is neither that model nor a variant of it."
+                )
 
     @property
     def fingerprint(self) -> str:
-        """Names the weights, wherever they lie."""
-        return digest_files(self._files[name] for name in self.ids.values()) if self._files else self._source
+        """Names the whole weights and all that changes the features, wherever they lie. It loads each SAE once."""
+        for layer in self.ids.keys() - self._fingerprints.keys():
+            self.load(layer)
+        return digest(sorted(self._fingerprints.items()))
+
+    @property
+    def format_1_fingerprint(self) -> str:
+        """As run folders of format 1 name the same SAEs."""
+        files = [entry.file for entry in self._entries.values() if entry.file]
+        return digest_files(files) if files else self._label
 
     @property
     def trained_on(self) -> set[str]:
         """The keys of the questions in the corpus of SAEs that were trained here."""
-        manifests = [self._files[name].with_name(MANIFEST) for name in self.ids.values() if self._files]
-        return {
-            key
-            for path in manifests
-            if path.exists()
-            for key in read_manifest(path, question_keys=list)["question_keys"]
-        }
+        manifests = filter(None, map(_manifest, self._entries.values()))
+        return {key for path in manifests for key in read_manifest(path, question_keys=list)["question_keys"]}
 
     def neuronpedia_page(self, layer: int) -> str | None:
         """Only where SAELens lists a page for the very same file: any other would describe other features."""
-        if self._files or self._source not in (releases := _releases()):
-            return None
-        own = releases[self._source]
-        file = (own.repo_id, own.saes_map[self.ids[layer]])
-        pages = (
-            release.neuronpedia_id[name]
-            for release in releases.values()
-            for name, path in release.saes_map.items()
-            if (release.repo_id, path) == file
-        )
-        return next((f"https://neuronpedia.org/{page}" for page in pages if page), None)
+        page = self._entries[layer].page
+        return page and f"https://neuronpedia.org/{page}"
 
     def check(self, gate: Gate) -> bool:
         """Load each once, so that a wrong one is refused before long work. Says whether they need a BOS token."""
@@ -75,132 +97,115 @@ class SaeSource:
         return any(needs_bos)
 
     def load(self, layer: int, gate: Gate = "own") -> Sae:
-        from sae_lens import SAE
-
-        name = self.ids[layer]
-        if self._files and (manifest := self._files[name].with_name(MANIFEST)).exists():
-            read_manifest(manifest)  # refuses a newer format
-            if is_damaged(manifest.parent):
-                raise RivalryError(
-                    f"The SAE {name} of {self._source} is damaged. Run the command that trained it again."
-                )
-        try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "\nThis SAE has non-empty")  # Sae does the centring
-                sae = _load_file(self._files[name]) if self._files else SAE.from_pretrained(self._source, name)
-        except Exception as error:  # a damaged or unusual file may raise anything
-            raise RivalryError(f"Can't load the SAE {name} of {self._source}: {first_line(error)}") from error
-        return Sae(sae, name, layer, self._checkpoint, gate)
-
-    def _choose(self, places: dict[str, int | str], layers: Sequence[int] | None) -> dict[int, str]:
-        best: dict[int, str] = {}
-        for name in sorted(places, key=_distance_from_paper):
-            if isinstance(layer := places[name], int):
-                best.setdefault(layer, name)
-        if not best:
-            name, reason = next(iter(places.items()))
-            raise RivalryError(f"The SAE {name} of {self._source} can't be used: {reason}.")
-        if missing := [layer for layer in layers or () if layer not in best]:
-            have = ", ".join(map(str, sorted(best)))
-            raise RivalryError(f"{self._source} has no SAE for the output of block {missing[0]}. It has {have}.")
-        chosen = sorted(layers or sorted(best)[:: -(-len(best) // _MOST_LAYERS)])
-        if chosen[-1] >= self._checkpoint.depth:
+        entry, checkpoint = self._entries[layer], self._checkpoint
+        sae, stamp = _read(entry, self._label, layer, checkpoint.device), _stamp(entry)
+        if sae.width != checkpoint.width:
             raise RivalryError(
-                f"The SAE {best[chosen[-1]]} is for layer {chosen[-1]}, "
-                f"but {self._checkpoint.name} has layers 0 to {self._checkpoint.depth - 1}."
+                f"The SAE {sae.name} takes width {sae.width}, but {checkpoint.name} has width {checkpoint.width}."
             )
-        return {layer: best[layer] for layer in chosen}
+        if self._stamps.get(layer) != stamp:  # hashing at every load would take as long as the loading
+            if self._fingerprints.setdefault(layer, sae.fingerprint) != sae.fingerprint:
+                raise RivalryError(f"The SAE {describe(entry, self._label)} changed while it was in use. Run again.")
+            self._stamps[layer] = stamp
+        return sae.with_gate(gate)
 
 
-def weights_digest(folder: Path) -> str:
-    return digest_files([folder / _SAELENS], whole=True)
+def _choose(source: Any, layers: Sequence[int] | None, ids: Sequence[str]) -> dict[int, Entry]:
+    entries = {entry.name: entry for entry in _entries(source, ids)} if ids else {}
+    if unknown := [name for name in ids if name not in entries]:
+        nearest = difflib.get_close_matches(unknown[0], entries, n=1, cutoff=0)[0]
+        raise RivalryError(f"{_label(source)} has no SAE {unknown[0]}. It has, for one, {nearest}.")
+    offered = [entries[name] for name in dict.fromkeys(ids)] or _entries(source, ids)
+    return choose(_label(source), offered, layers, named=bool(ids) or not _is_name(source))
 
 
-def is_damaged(folder: Path) -> bool:
-    """For an SAE that was trained here. Its manifest need not have a digest."""
-    try:
-        found = weights_digest(folder)
-        manifest, config = read_json(folder / MANIFEST), read_json(folder / "cfg.json")
-        return manifest.get("weights", found) != found or "recipe" not in manifest or "d_in" not in config
-    except (OSError, ValueError, AttributeError, TypeError):
-        return True
+def _only(source: Any, layer: Any, ids: Sequence[str] = ()) -> tuple[int, Entry]:
+    if layer is not None and not (isinstance(layer, Integral) and int(layer) >= 0):
+        raise RivalryError(f"A layer is a block's number, from 0, not {layer!r}.")
+    chosen = _choose(source, None if layer is None else [int(layer)], ids)
+    if len(chosen) > 1:
+        raise RivalryError(f"{_label(source)} has SAEs for several layers. Name one, as in layer={min(chosen)}.")
+    return chosen.popitem()
 
 
-def _distance_from_paper(name: str) -> tuple[bool, int]:
-    """Among several SAEs for a layer, the paper took the one of width 16k with L0 nearest to 71."""
-    sparsity = re.search(r"l0_(\d+)", name)
-    return "16k" not in name, abs(int(sparsity[1]) - _PAPER_L0) if sparsity else 0
+def _entries(source: Any, ids: Sequence[str]) -> list[Entry]:
+    if _is_path(source):
+        return entries_in(Path(os.path.abspath(Path(source).expanduser())))  # noqa: PTH100 (resolve would leave the Hub's cache for its blobs)
+    if _is_name(source):
+        return _published(str(source), ids)
+    if isinstance(source, Sae):
+        return [Entry(source.name, Site(source.layer), lambda: source, source.model_name)]
+    if isinstance(source, Mapping | list | tuple) and source:
+        items = source.items() if isinstance(source, Mapping) else ((None, item) for item in source)
+        return [replace(entry, site=Site(layer)) for layer, entry in (_only(item, key) for key, item in items)]
+    if _is_saelens(source):
+        site = site_of_config(source.cfg.to_dict())
+        return [Entry(_label(source), site, partial(parts_of, source), source.cfg.metadata.model_name)]
+    raise RivalryError(f"An SAE is a release, a folder, a Hub repository or a SAELens object, not {source!r:.60}.")
 
 
-def _releases() -> dict[str, Any]:
-    from sae_lens.loading.pretrained_saes_directory import get_pretrained_saes_directory
-
-    return get_pretrained_saes_directory()
-
-
-def _release_ids(release: str, ids: Sequence[str]) -> list[str]:
-    releases = _releases()
-    if release in releases:
-        return list(releases[release].saes_map)
-    if ids and release.count("/") == 1:  # any Hub repository in SAELens's format
-        return list(ids)
-    near = difflib.get_close_matches(release, releases, n=1)
+def _published(name: str, ids: Sequence[str]) -> list[Entry]:
+    if name in releases():
+        return [sae.entry(sae.id) for sae in releases()[name]]
+    if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not Path(name).parent.is_dir():
+        return entries_on_hub(name, ids)
+    near = difflib.get_close_matches(name, releases(), n=1)
     hint = f" Did you mean {near[0]}?" if near else ""
-    raise RivalryError(f"The SAE {release} is neither a folder nor a SAELens release.{hint}")
+    raise RivalryError(f"The SAE {name} is neither a folder nor a SAELens release.{hint}")
 
 
-def _weight_files(path: Path) -> dict[str, Path]:
-    if path.is_file() and path.name not in (_SAELENS, _SPARSIFY, _GEMMA_SCOPE):
-        raise RivalryError(f"{path} is no SAE: give a folder with {_SAELENS}, {_SPARSIFY} or {_GEMMA_SCOPE} files.")
-    folder = path.parent if path.is_file() else path
-    files = sorted(file for name in (_SAELENS, _SPARSIFY, _GEMMA_SCOPE) for file in folder.rglob(name))
-    files = [file.absolute() for file in files if not file.parent.name.endswith(PARTIAL)]
-    if not files:
-        raise RivalryError(f"{path} holds no SAE: there is no {_SAELENS}, {_SPARSIFY} or {_GEMMA_SCOPE} in it.")
-    root = folder.absolute()
-    return {file.parent.relative_to(root).as_posix() if file.parent != root else root.name: file for file in files}
+def _read(entry: Entry, source: str, layer: int, device: str | torch.device | None) -> Sae:
+    described = describe(entry, source)
+    if manifest := _manifest(entry):
+        read_manifest(manifest)  # refuses a newer format
+        if is_damaged(manifest.parent):
+            raise RivalryError(f"The SAE {described} is damaged. Run the command that trained it again.")
+    try:
+        parts = entry.read()
+        if isinstance(parts, Sae):
+            return parts if device is None else parts.to(device)
+        site = site_of_config(parts.config)  # a release's id was all that was known until now
+        if site.refusal or site.layer not in (None, layer):
+            reason = site.refusal or f"it reads the output of block {site.layer}, not of block {layer}"
+            raise RivalryError(f"The SAE {described} can't be used: {reason}.")
+        return Sae(parts, entry.name, layer, device)
+    except RivalryError:
+        raise
+    except Exception as error:  # a damaged or unusual file may raise anything
+        raise RivalryError(f"Can't load the SAE {described}: {first_line(error)}") from error
 
 
-def _layer_of_file(file: Path) -> int | str:
-    """The block whose output the SAE reads, or the reason why it has none."""
-    if file.name == _SAELENS:
-        try:
-            config = read_json(file.with_name("cfg.json"))
-            hook = config.get("metadata", {}).get("hook_name") or config.get("hook_name") or config.get("hook_point")
-        except (OSError, ValueError, AttributeError) as error:
-            raise RivalryError(f"Can't read {file.with_name('cfg.json')}: {first_line(error)}") from error
-        if hook:
-            layer = layer_of(hook)
-            return f"it reads {hook}, not a block's output in the residual stream" if layer is None else layer
-    if file.name == _GEMMA_SCOPE:
-        # These files carry no settings, so the download's own path is all that tells what they read.
-        if kind := re.search(r"gemma-scope-[^/]*-(mlp|att|transcoders)\b", file.as_posix()):
-            return f"it is of Gemma Scope's {kind[1]} kind, which does not read the residual stream"
-        return _layer_in_name("/".join(file.parts[-4:-1]))
-    return _layer_in_name(file.parent.name)
+def _label(source: Any) -> str:
+    """What messages call the source."""
+    if _is_name(source):
+        return str(source)
+    if isinstance(source, Sae):
+        return source.name
+    if _is_saelens(source):
+        model = Path(source.cfg.metadata.model_name or "").name
+        return " ".join(filter(None, [model, source.cfg.metadata.hook_name, source.cfg.architecture()]))
+    return "the SAEs given"
 
 
-def _layer_in_name(name: str) -> int | str:
-    if re.search(r"\d[./_](hook_)?(mlp|attn|self_attn|attention)\b|hook_(mlp|attn|z|resid_mid|embed)|embedding", name):
-        return "it does not read a block's output in the residual stream"
-    numbers = re.findall(r"(?:\blayers?|_layer|\bblocks|^h|^l)[._-]?(\d+)", name)
-    if not numbers:
-        return "its name gives no layer, as layer_12 would"
-    layer = int(numbers[-1]) - ("resid_pre" in name)
-    return layer if layer >= 0 else "it reads the embedding, not a block's output"
+def _is_name(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
 
 
-def _load_file(file: Path) -> Any:
-    from sae_lens import SAE, JumpReLUSAE, JumpReLUSAEConfig
-    from sae_lens.loading.pretrained_sae_loaders import sae_lens_disk_loader, sparsify_disk_loader
+def _is_path(source: Any) -> bool:
+    return _is_name(source) and source != "" and Path(source).expanduser().exists()
 
-    if file.name != _GEMMA_SCOPE:
-        converter = sae_lens_disk_loader if file.name == _SAELENS else sparsify_disk_loader
-        return SAE.load_from_disk(file.parent, dtype="float32", converter=converter)
-    with np.load(file) as arrays:
-        weights = {name: torch.from_numpy(arrays[name]) for name in ("W_enc", "W_dec", "b_enc", "b_dec", "threshold")}
-    width, features = weights["W_enc"].shape
-    sae = JumpReLUSAE(JumpReLUSAEConfig(d_in=width, d_sae=features, apply_b_dec_to_input=False, device="meta"))
-    sae.cfg.metadata.prepend_bos = True
-    sae.load_state_dict(weights, assign=True)
-    return sae
+
+def _is_saelens(source: object) -> bool:
+    from sae_lens import SAE
+
+    return isinstance(source, SAE)
+
+
+def _manifest(entry: Entry) -> Path | None:
+    return path if entry.file and (path := entry.file.with_name(MANIFEST)).exists() else None
+
+
+def _stamp(entry: Entry) -> list[tuple[int, int]]:
+    """Changes whenever the SAE's files are written."""
+    files = [entry.file, *sorted(entry.file.parent.glob("*.json"))] if entry.file else []
+    return [(status.st_size, status.st_ctime_ns) for status in map(Path.stat, files)]

@@ -1,7 +1,7 @@
 """The run folder. It holds one study: its stages, and the results that are put together from them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -23,10 +23,10 @@ from rivalry.study.setup import Setup
 
 
 class RunFolder(Stages):
-    def __init__(self, path: Path, identity: dict[str, Any]) -> None:
+    def __init__(self, path: Path, identity: dict[str, Any], in_format_1: Callable[[], dict[str, Any]] = dict) -> None:
         """`identity` is all that decides the results. A folder with any other is refused."""
         super().__init__(path)
-        self._identity = identity
+        self._identity, self._in_format_1 = identity, in_format_1
         self._check_owner()
         check_writable(path)
 
@@ -40,8 +40,9 @@ class RunFolder(Stages):
 
     def _check_owner(self) -> None:
         if (self.path / MANIFEST).is_file():
-            stored = read_manifest(self.path / MANIFEST, identity=dict)["identity"]
-            if differences := name_differences(stored, self._identity):
+            manifest = read_manifest(self.path / MANIFEST, identity=dict)
+            wanted = self._identity | (self._in_format_1() if manifest["format"] == 1 else {})
+            if differences := name_differences(manifest["identity"], wanted):
                 raise RivalryError(f"{self.path} holds another study: {differences}. Choose another --out.")
         elif holds_files(self.path):
             raise RivalryError(f"{self.path} exists, and is not a run folder. Choose another --out.")
@@ -50,7 +51,7 @@ class RunFolder(Stages):
 @contextmanager
 def claim_folder(setup: Setup) -> Iterator[RunFolder]:
     """The study's folder, locked. A new one is made only once the model and the SAEs have loaded."""
-    folder = RunFolder(setup.settings.out or _default_path(setup), setup.identity)
+    folder = RunFolder(setup.settings.out or _default_path(setup), setup.identity, setup.format_1_identity)
     progress.note(setup.question_set.describe())
     if reserved := len(setup.question_set.questions) - len(setup.questions):
         progress.note(f"{reserved:,} of them are in the SAEs' corpus, and are not measured.")

@@ -14,7 +14,7 @@ from rivalry.questions.table import Question
 from rivalry.sae.sae import Sae
 from rivalry.sae.sources import SaeSource
 from rivalry.settings.study import Settings
-from rivalry.store.digests import random_stream
+from rivalry.store.digests import digest, random_stream
 from rivalry.study.contrast import Contrast
 from rivalry.workers.local import Workers
 
@@ -63,7 +63,7 @@ class Setup:
         _ = self.workers, self.saes
 
     def dictionary(self, layer: int) -> Sae:
-        if self.sae_weights not in (None, self.saes.fingerprint):
+        if self.sae_weights not in (None, self.saes.fingerprint) and self.sae_weights != self.saes.format_1_fingerprint:
             raise RivalryError("The cached SAEs are no longer those that this run began with. Choose another --out.")
         return self.saes.load(layer, self.settings.gate)
 
@@ -77,6 +77,10 @@ class Setup:
     @cached_property
     def identity(self) -> dict[str, Any]:
         return self.inputs.identity(None if self.training else self.saes, self.grader_name) | {"layers": self.layers}
+
+    def format_1_identity(self) -> dict[str, Any]:
+        """The entries of `identity` that a folder of format 1 spells differently."""
+        return {} if self.training else {"sae": digest(self.saes.format_1_fingerprint, list(self.saes.ids.values()))}
 
     def description(self, measured: int) -> dict[str, Any]:
         checkpoint, available = self.checkpoint, len(self.question_set.questions)
