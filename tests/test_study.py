@@ -183,7 +183,8 @@ def test_the_paper_preset_on_a_tiny_gemma(tmp_path, question_file):
 )
 def test_verdicts_follow_the_primary_test(effect, p_value, expected):
     test = {"effect": effect, "low": 0, "high": 1, "p_value": p_value}
-    values = {"layer": 1, "within_groups": test, "added_to_softmax": {"within groups": test}}
+    confidence = {"signal": "answer probability", "within_groups": test, "added": {"within groups": test}}
+    values = {"layer": 1, "within_groups": test, "better_confidence": confidence}
     assert judge({"skipped": "few"}, {"skipped": "few"}, values, None)[2]["verdict"] == expected
 
 

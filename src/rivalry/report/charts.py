@@ -18,19 +18,23 @@ WIDTH, HEIGHT = 420, 250
 
 @dataclass(frozen=True)
 class Figure:
+    """A chart, with the data that it draws."""
+
     title: str
     caption: str
     """How to read it."""
     data: pd.DataFrame
-    chart: Any
+    chart: alt.LayerChart
 
     @cached_property
     def spec(self) -> dict[str, Any]:
+        """The chart in Vega-Lite."""
         with alt.data_transformers.enable("default", max_rows=None):
             return self.chart.to_dict(validate=False)
 
 
 def figure(title: str, caption: str, data: pd.DataFrame, *layers: alt.Chart, height: int = HEIGHT) -> Figure:
+    """Marks laid over one another, in the report's style."""
     chart = (
         alt.layer(*layers, data=data)
         .properties(width=WIDTH, height=height)
@@ -45,6 +49,7 @@ def figure(title: str, caption: str, data: pd.DataFrame, *layers: alt.Chart, hei
 
 
 def colour(field: str, values: Sequence[Any], title: str | None = None, **legend: Any) -> alt.Color:
+    """A colour for each of a field's `values`, in their order."""
     scale = alt.Scale(domain=list(values), range=PALETTE)
     return alt.Color(f"{field}:N", scale=scale, legend=alt.Legend(title=title, **legend))
 
@@ -58,6 +63,7 @@ def series(field: str, values: Sequence[Any], title: str | None = None, **legend
 
 
 def points(size: int = 60) -> alt.Chart:
+    """Filled points that show their row under the pointer."""
     return alt.Chart().mark_point(filled=True, size=size, opacity=0.9, tooltip={"content": "data"})
 
 
@@ -68,11 +74,13 @@ def reference(**position: float) -> alt.Chart:
 
 
 def diagonal() -> alt.Chart:
+    """A dashed line from (0, 0) to (1, 1)."""
     corners = pd.DataFrame({"x": [0, 1], "y": [0, 1]})
     return alt.Chart(corners).mark_line(color=GREY, strokeDash=[4, 3], strokeWidth=1).encode(x="x:Q", y="y:Q")
 
 
 def roc_lines(signals: Sequence[str]) -> alt.Chart:
+    """An ROC curve for each signal."""
     return (
         alt.Chart()
         .mark_line(tooltip=True)
@@ -86,6 +94,7 @@ def roc_lines(signals: Sequence[str]) -> alt.Chart:
 
 
 def layer_axis() -> alt.X:
+    """Layers along x, evenly spaced."""
     return alt.X("layer:O", title="Layer", axis=alt.Axis(labelAngle=0))
 
 

@@ -6,18 +6,19 @@ from pathlib import Path
 import altair as alt
 import pandas as pd
 
-from rivalry.errors import RivalryError
+from rivalry.errors import RivalryError, printable
 from rivalry.report.charts import Figure, colour, figure, intervals, reference, series
 from rivalry.report.controlled_figures import GAP_TITLE
 from rivalry.report.exports import save_figures
 from rivalry.report.page import render
 from rivalry.results.run import Run
-from rivalry.store.files import holds_files, write_bytes
+from rivalry.store.files import holds_files, write_text
 
 _MARK = b'<meta name="generator" content="feature-rivalry comparison">'
 
 
 def write_comparison(studies: Sequence[Run], path: Path) -> Path:
+    """Write the page, and its figures in a folder beside it. Only an earlier comparison is overwritten."""
     if path.exists() and (path.is_dir() or _MARK not in path.read_bytes()):
         raise RivalryError(f"{path} exists, and is not an earlier comparison. Choose another --out.")
     beside = path.with_name(f"{path.stem}-figures")
@@ -25,20 +26,22 @@ def write_comparison(studies: Sequence[Run], path: Path) -> Path:
         raise RivalryError(f"{beside} exists, and the comparison's figures would go there. Choose another --out.")
     runs = label_runs(studies)
     figures = comparison_figures(runs)
-    write_bytes(path, render("comparison.html", runs=runs, figures=figures).encode())
+    write_text(path, render("comparison.html", runs=runs, figures=figures))
     save_figures(figures, beside)
     return path
 
 
 def label_runs(studies: Sequence[Run]) -> dict[str, Run]:
+    """Each run under its title, which is numbered where two share it."""
     titles = [study.title for study in studies]
     return {
-        title if titles.count(title) == 1 else f"{number}. {title} ({study.folder.resolve().name})": study
+        title if titles.count(title) == 1 else f"{number}. {title} ({printable(study.folder.resolve().name)})": study
         for number, (title, study) in enumerate(zip(titles, studies, strict=True), 1)
     }
 
 
 def comparison_figures(runs: dict[str, Run]) -> dict[str, Figure]:
+    """One for each claim that any of the runs tested."""
     figures = {}
     depth = alt.X("depth:Q", title="Relative depth", scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(format="%"))
     style = series("run", list(runs), columns=1)
@@ -66,6 +69,6 @@ def _stacked(runs: dict[str, Run], name: str) -> pd.DataFrame:
     parts = []
     for label, study in runs.items():
         if (table := study.tables.get(name)) is not None:
-            layer = table["layer"] if "layer" in table else study.summary["controlled"][name]["layer"]
-            parts.append(table.assign(run=label, depth=(layer + 1) / study.summary["model"]["depth"]))
+            table = table if "layer" in table else table.assign(layer=study.verdicts[1]["layer"])  # steering has one
+            parts.append(table.assign(run=label, depth=(table["layer"] + 1) / study.summary["model"]["depth"]))
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()

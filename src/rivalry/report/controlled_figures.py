@@ -10,6 +10,7 @@ GAP_TITLE = "Gap in excess (above 0: more rivalry)"
 
 
 def excess_gap(study: Run) -> Figure | None:
+    """The gap at each layer, for the SAE and for a random dictionary."""
     if (table := study.tables.get("layers")) is None:
         return None
     data = table.rename(columns={"gap": "effect"})
@@ -26,11 +27,13 @@ def excess_gap(study: Run) -> Figure | None:
 
 
 def changed_answers(study: Run) -> Figure | None:
-    if (table := study.tables.get("steering")) is None:
+    """The share of answers that each kind of axis changes."""
+    values = study.summary["controlled"]["steering"]
+    if "skipped" in values:
         return None
+    table = study.tables["steering"]
     data = table[table["measure"] == "changed"].assign(kind=table["kind"].str.replace(" - ", " − "))
     marks = intervals("x", "Answers changed", _ONE_COLOUR, "%", y=alt.Y("kind:N", sort=None, title=None))
-    values = study.summary["controlled"]["steering"]
     caption = (
         f"Steering at {values['strength']:.1%} of the residual norm, in both signs, on questions that did not choose "
         "the pairs. The verdict rests on rival − matched. The 95% intervals resample pairs and questions."
@@ -39,6 +42,7 @@ def changed_answers(study: Run) -> Figure | None:
 
 
 def signals(study: Run) -> Figure | None:
+    """Each signal's AUROC for a right answer."""
     if (data := study.tables.get("prediction")) is None:
         return None
     scopes = ["within groups", "overall"]
@@ -52,6 +56,7 @@ def signals(study: Run) -> Figure | None:
 
 
 def pair_properties(study: Run) -> Figure | None:
+    """How each property of a pair goes with its effect."""
     if (table := study.tables.get("pair_properties")) is None or table["effect"].isna().all():
         return None
     names = {"changed": "changed answers", "divergence": "KL divergence"}

@@ -18,7 +18,6 @@ _QUESTION_COLUMNS = [
     "group",
     "answer",
     "correct",
-    "entropy",
     "softmax_confidence",
     "answer_probability",
     "rivalry",
@@ -50,6 +49,7 @@ def _packed(content: bytes) -> str:
 def _questions(study: Run) -> pd.DataFrame:
     table = study.questions
     return table[_QUESTION_COLUMNS].assign(
+        entropy=table["entropy" if study.summary["format"] == 1 else "controlled_entropy"],
         question=[text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…" for text in table["question"]],
         gold=[list(gold[:_MOST_GOLD]) for gold in table["gold"]],
         more_gold=[max(len(gold) - _MOST_GOLD, 0) for gold in table["gold"]],
@@ -73,12 +73,14 @@ def _pairs(study: Run) -> pd.DataFrame:
 def _features(study: Run, pairs: pd.DataFrame) -> tuple[pd.DataFrame, bytes]:
     """The features of the pairs, and for each a byte a question: its activation, from 0 to `levels` at its `peak`."""
     parts, levels = [], []
-    for layer, own in pairs.groupby("layer"):
-        features = np.unique(own[_KEY[1:]])
+    for layer, listed in pairs.groupby("layer"):
+        features = np.unique(listed[_KEY[1:]])
         activations = study.features(layer)[:, features].toarray().T.clip(min=0)
         steps = activations.max(axis=1).clip(min=1e-12) / _LEVELS
         levels.append(np.ceil(activations / steps[:, None] - 1e-3).astype(np.uint8).tobytes())
         parts.append(pd.DataFrame({"layer": layer, "feature": features, "peak": steps * _LEVELS, "levels": _LEVELS}))
     if not parts:
         return pd.DataFrame(), b""
-    return pd.concat(parts).merge(study.tables["features"], how="left", on=["layer", "feature"]), b"".join(levels)
+    table = pd.concat(parts).merge(study.tables["features"], how="left", on=["layer", "feature"])
+    # The page shows which of two rivals leads, and that must not depend on the scale of their decoder rows.
+    return table.assign(peak=table["peak"] * table.get("decoder_norm", 1)), b"".join(levels)

@@ -1,23 +1,37 @@
 """What a paper needs: figure files with their data, the main table in LaTeX, and a methods paragraph."""
 
+import json
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import vl_convert
 
+from rivalry.errors import printable
 from rivalry.report.charts import Figure
+from rivalry.report.wording import count_questions, unexplained_variances
 from rivalry.results.run import Run
-from rivalry.store.files import write_bytes
+from rivalry.store.files import as_json, write_bytes
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 _LATEX |= {character: "\\" + character for character in "&%$#_{}"}
+_LATEX |= {"–": "--", "—": "---", "‘": "`", "’": "'", "“": "``", "”": "''", "ß": r"\ss{}"}
+_LATEX |= {
+    letter: f"\\{name}{{}}"
+    for letter, name in zip("æÆœŒøØłŁ", ["ae", "AE", "oe", "OE", "o", "O", "l", "L"], strict=True)
+}
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
+)
 _EFFECTS = ("Gap in excess rivalry", "Answers changed, rival less matched", "AUROC within groups")
 
 
 def save_figures(figures: dict[str, Figure], folder: Path) -> None:
+    """Each as SVG, PNG and PDF, with its data as CSV."""
     for name, figure in figures.items():
         svg = vl_convert.vegalite_to_svg(figure.spec)
         write_bytes(folder / f"{name}.svg", svg.encode())
@@ -30,16 +44,35 @@ def as_csv(table: pd.DataFrame) -> bytes:
     """A spreadsheet would run text that starts like a formula, so such text gets a leading apostrophe."""
 
     def defused(cell: Any) -> Any:
+        if isinstance(cell, list | dict | np.ndarray):
+            return json.dumps(as_json(cell), ensure_ascii=False, default=str)
         return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
 
-    return table.map(defused).to_csv(index=False).encode("utf-8-sig")  # without the mark, Excel misreads UTF-8
+    texts = {
+        name: table[name].map(defused, na_action="ignore")
+        for name in table.select_dtypes(exclude=["number", "bool", "boolean"])
+    }
+    text = pd.DataFrame(dict(table.items()) | texts).to_csv(index=False, header=list(map(defused, table.columns)))
+    return text.encode("utf-8-sig")  # without the mark, Excel misreads UTF-8
 
 
 def escape_latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
+    """The text in ASCII, which any engine sets with no package. A letter that LaTeX's own fonts lack shows its code."""
+    return "".join(map(_latex_character, unicodedata.normalize("NFC", " ".join(text.split()))))
+
+
+def _latex_character(character: str) -> str:
+    if character in _LATEX or " " <= character <= "~":
+        return _LATEX.get(character, character)
+    parts = unicodedata.normalize("NFD", character)
+    letter, marks = parts[0], parts[1:]
+    if letter.isascii() and marks in _ACCENTS:
+        return f"\\{_ACCENTS[marks]}{{{letter}}}"
+    return f"(U+{ord(character):04X})"
 
 
 def latex_table(study: Run) -> str:
+    """The three verdicts."""
     rows = []
     for verdict, effect in zip(study.verdicts, _EFFECTS, strict=True):
         figures = ["--"] * 4
@@ -66,9 +99,12 @@ def latex_table(study: Run) -> str:
 
 
 def methods_paragraph(study: Run) -> str:
-    summary, health = study.summary, study.tables["health"]
+    """What was done, in the past tense, with this run's settings."""
+    summary, unexplained = study.summary, unexplained_variances(study)
     settings, model = summary["settings"], summary["model"]
-    rivalry, steering, prediction = (summary["controlled"][name] for name in ("rivalry", "steering", "prediction"))
+    controlled = summary["controlled"]
+    rivalry, steering, prediction = controlled["rivalry"], controlled["steering"], controlled["prediction"]
+    first_format = summary["format"] == 1  # it was graded and compared by other rules
     saes = f"the sparse autoencoders {summary['sae']['name']}"
     if summary["sae"]["trained_here"]:
         saes = (
@@ -77,13 +113,14 @@ def methods_paragraph(study: Run) -> str:
         )
     sentences = [
         f"We asked {model['name']} (revision {model['revision'][:10]}, {model['dtype']}) "
-        f"{len(study.questions):,} questions from {summary['questions']['name']}, with seed {settings['seed']}.",
+        f"{count_questions(len(study.questions))} from {summary['questions']['name']}, with seed {settings['seed']}.",
         f"Uncertainty was the normalised entropy of {settings['samples']} "
         f"{'whole answers' if settings['entropy'] == 'answer' else 'first words'} sampled at temperature 1"
-        + (f" from the top {settings['top_k']} tokens." if settings["top_k"] else " without truncation."),
+        + (f" from the top {settings['top_k']} tokens" if settings["top_k"] else " without truncation")
+        + ("." if first_format else ", counting samples that say the same as one."),
         f"We encoded the output of blocks {', '.join(map(str, settings['layers']))} at the last prompt token with {saes}"
         + (", using a plain ReLU gate" if settings["gate"] == "relu" else "")
-        + f"; on average they left {health['unexplained_variance'].astype(float).mean():.0%} of the variance unexplained.",
+        + (f"; on average they left {np.mean(unexplained):.0%} of the variance unexplained." if unexplained else "."),
         "The questions were split at random into a half for choosing layers, pairs and strengths, and a half for reporting.",
     ]
     if "skipped" not in rivalry:
@@ -103,10 +140,16 @@ def methods_paragraph(study: Run) -> str:
             "against non-rival pairs matched on firing rate; intervals resample pairs and questions."
         )
     if "skipped" not in prediction:
-        graded = f"by the function {settings['grader']}" if settings["grader"] else "on whole words against all aliases"
+        rule = "on whole words" if first_format else "by feature-rivalry's rule-based grader"
+        graded = f"by the function {settings['grader']}" if settings["grader"] else f"{rule} against all aliases"
         sentences.append(
             f"Greedy answers of at most {settings['answer_tokens']} tokens were graded {graded}, and per-prompt rivalry "
             f"at block {prediction['layer']} was scored by its AUROC within groups on {prediction['questions']:,} "
             "reporting questions, with bootstrap intervals."
         )
-    return " ".join(sentences)
+        if confidence := prediction.get("better_confidence"):
+            sentences.append(
+                "Its baseline was the better of softmax confidence and the whole answer's probability, "
+                f"which was {confidence['signal']}."
+            )
+    return printable(" ".join(sentences))

@@ -23,4 +23,5 @@ FIGURES: dict[str, Callable[[Run], Figure | None]] = {
 
 
 def study_figures(study: Run) -> dict[str, Figure]:
+    """Those for which it has data, by name."""
     return {name: figure for name, draw in FIGURES.items() if (figure := draw(study))}

@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from rivalry.report import exports, wording
 from rivalry.report.explorers import explorer_data
 from rivalry.report.figures import study_figures
-from rivalry.results.run import REPORT, Run
-from rivalry.store.files import write_bytes
+from rivalry.results.run import FIGURES, LATEX, METHODS, REPORT, SPREADSHEET, Run
+from rivalry.store.files import write_bytes, write_text
 
 _EXPOSE_VEGA = "window.vegaEmbed = vegaEmbed;"
 
@@ -27,6 +27,7 @@ def _vega() -> str:
 
 
 def render(template: str, **context: Any) -> str:
+    """A page from `templates/`. All that is put into it is escaped."""
     environment = Environment(
         loader=PackageLoader("rivalry.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -35,13 +36,14 @@ def render(template: str, **context: Any) -> str:
 
 
 def write_report(study: Run) -> Path:
+    """Write the page, the figures and the files for papers into the study's folder. Gives the page's path."""
     figures = study_figures(study)
     latex, methods = exports.latex_table(study), exports.methods_paragraph(study)
-    exports.save_figures(figures, study.folder / "figures")
-    write_bytes(study.folder / "verdicts.tex", latex.encode())
-    write_bytes(study.folder / "methods.txt", f"{methods}\n".encode())
+    exports.save_figures(figures, study.folder / FIGURES)
+    write_text(study.folder / LATEX, latex)
+    write_text(study.folder / METHODS, f"{methods}\n")
     flat = study.questions.drop(columns=["gold", "first_words", "sampled_answers"])
-    write_bytes(study.folder / "questions.csv", exports.as_csv(flat))
+    write_bytes(study.folder / SPREADSHEET, exports.as_csv(flat))
     page = render(
         "study.html",
         study=study,
@@ -52,9 +54,10 @@ def write_report(study: Run) -> Path:
         methods=methods,
         explorers=explorer_data(study),
     )
-    write_bytes(study.folder / REPORT, page.encode())
+    write_text(study.folder / REPORT, page)
     return study.folder / REPORT
 
 
 def notebook_summary(study: Run) -> str:
+    """The verdicts, as a notebook shows them."""
     return render("notebook.html", study=study, overview=wording.overview(study))

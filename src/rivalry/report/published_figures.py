@@ -23,6 +23,7 @@ _CONDITIONS = ["ambiguous", "unambiguous"]
 
 
 def entropy_histogram(study: Run) -> Figure:
+    """The entropy by which the paper splits questions."""
     settings = study.summary["settings"]
     counts, edges = np.histogram(study.questions["entropy"].clip(0, 1), bins=20, range=(0, 1))
     data = pd.DataFrame({"from": edges[:-1], "to": edges[1:], "questions": counts})
@@ -42,6 +43,7 @@ def entropy_histogram(study: Run) -> Figure:
 
 
 def rivalry_by_layer(study: Run) -> Figure | None:
+    """The paper's figure 1."""
     table = study.tables["published_layers"]
     data = table.melt(["layer", "significant"], _CONDITIONS, "condition", "rivalry").dropna()
     if data.empty:
@@ -64,6 +66,7 @@ def rivalry_by_layer(study: Run) -> Figure | None:
 
 
 def significance(study: Run) -> Figure | None:
+    """Figure 2."""
     table = study.tables["published_layers"]
     data = table[["layer", "p_value"]].dropna()
     if data.empty:
@@ -79,6 +82,7 @@ def significance(study: Run) -> Figure | None:
 
 
 def flip_rates(study: Run) -> Figure | None:
+    """Figure 3."""
     if (table := study.tables.get("published_steering")) is None:
         return None
     weakest = table[table["multiplier"] == table["multiplier"].min()]
@@ -100,11 +104,12 @@ def flip_rates(study: Run) -> Figure | None:
 
 
 def roc(study: Run) -> Figure | None:
-    if (table := study.tables.get("published_roc")) is None:
+    """Figure 4."""
+    values = study.summary["published"]["prediction"]
+    if "skipped" in values:
         return None
-    names = {
-        signal: f"{signal} ({value:.3f})" for signal, value in study.summary["published"]["prediction"]["auroc"].items()
-    }
+    table = study.tables["published_roc"]
+    names = {signal: f"{signal} ({value:.3f})" for signal, value in values["auroc"].items()}
     data = table.assign(signal=table["signal"].map(names))
     caption = (
         "Predicting a right answer, with each AUROC in brackets. The paper negates its score, "
@@ -114,6 +119,7 @@ def roc(study: Run) -> Figure | None:
 
 
 def calibration(study: Run) -> Figure | None:
+    """Figure 5."""
     if (data := study.tables.get("published_calibration")) is None:
         return None
     signals = data["signal"].unique().tolist()
@@ -127,6 +133,7 @@ def calibration(study: Run) -> Figure | None:
 
 
 def gap_against_strength(study: Run) -> Figure | None:
+    """Figure 6."""
     if (table := study.tables.get("published_steering")) is None:
         return None
     data = table.assign(multiplier=table["multiplier"].map("{:g}".format))

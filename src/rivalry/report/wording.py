@@ -1,34 +1,50 @@
 """Results as sentences, the same in the terminal and on the page."""
 
-from typing import Any
-
 from rivalry.results.run import Run
+from rivalry.results.summary import PublishedPrediction, PublishedRivalry, PublishedSteering, Skipped
+
+
+def count_questions(count: int) -> str:
+    """As in "1 question" and "2,000 questions"."""
+    return f"{count:,} question{'' if count == 1 else 's'}"
+
+
+def unexplained_variances(study: Run) -> list[float]:
+    """For each layer that has a variance to explain. With one question, none has."""
+    return [share for layer in study.summary["health"] if (share := layer["unexplained_variance"]) is not None]
 
 
 def overview(study: Run) -> str:
-    checks, health = study.summary["checks"], study.tables["health"]
-    accuracy = "with no gold answers" if checks["accuracy"] is None else f"{checks['accuracy']:.1%} answered right"
-    unexplained, active = health["unexplained_variance"].astype(float), health["active_per_prompt"]
-    return (
-        f"{len(study.questions):,} questions, {accuracy}. On them the SAEs have {active.mean():.0f} active features, "
-        f"and leave {unexplained.min():.0%} to {unexplained.max():.0%} of the variance unexplained."
-    )
+    """The questions, the model's accuracy and the SAEs' health."""
+    accuracy, active = study.summary["checks"]["accuracy"], study.tables["health"]["active_per_prompt"].mean()
+    graded = "with no gold answers" if accuracy is None else f"{accuracy:.1%} answered right"
+    health = f"The SAEs have {active:.0f} active features a prompt"
+    if shares := unexplained_variances(study):
+        span = " to ".join(dict.fromkeys(f"{share:.0%}" for share in (min(shares), max(shares))))
+        health += f", and leave {span} of the variance unexplained"
+    return f"{count_questions(len(study.questions))}, {graded}. {health}."
 
 
 def published_results(study: Run) -> dict[str, str]:
-    wordings = {"rivalry": _rivalry, "steering": _steering, "prediction": _prediction}
+    """A sentence or two for each of the paper's experiments."""
+    published = study.summary["published"]
     return {
-        name: f"Not run: {values['skipped']}." if "skipped" in values else wordings[name](values)
-        for name, values in study.summary["published"].items()
+        "rivalry": _rivalry(published["rivalry"]),
+        "steering": _steering(published["steering"]),
+        "prediction": _prediction(published["prediction"]),
     }
 
 
-def _rivalry(values: dict[str, Any]) -> str:
+def _rivalry(values: PublishedRivalry) -> str:
+    if "skipped" in values:
+        return f"Not run: {values['skipped']}."
     layers = ", ".join(map(str, values["significant_layers"])) or "none"
     return f"The gap peaks at layer {values['peak_layer']} ({values['peak_gap']:+.3f}). Layers that its test calls significant: {layers}."
 
 
-def _steering(values: dict[str, Any]) -> str:
+def _steering(values: PublishedSteering | Skipped) -> str:
+    if "skipped" in values:
+        return f"Not run: {values['skipped']}."
     rates = min(values["flip_rates"], key=lambda row: row["multiplier"])
     return (
         f"At multiplier {rates['multiplier']:g}, rivalry axes flip {rates['rivalry']:.1%} of texts and random "
@@ -36,12 +52,15 @@ def _steering(values: dict[str, Any]) -> str:
     )
 
 
-def _prediction(values: dict[str, Any]) -> str:
+def _prediction(values: PublishedPrediction | Skipped) -> str:
+    if "skipped" in values:
+        return f"Not run: {values['skipped']}."
     auroc = values["auroc"]
-    return f"AUROC is {auroc['minus rivalry']:.3f} for minus the rivalry score, and {auroc['softmax confidence']:.3f} for softmax confidence."
+    return f"AUROC is {auroc['minus rivalry']:.3f} for minus the rivalry score, and {auroc['softmax confidence']:.3f} for the first token's softmax confidence."
 
 
 def terminal_summary(study: Run) -> str:
+    """What `rivalry study` prints."""
     lines = [study.title, overview(study), "", "Verdicts"]
     for verdict in study.verdicts:
         lines += [f"  {verdict['claim']}: {verdict['verdict'].upper()}", f"    {verdict['detail']}"]

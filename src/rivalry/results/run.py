@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,9 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 from scipy import sparse
 
-from rivalry.errors import RivalryError, first_line
-from rivalry.store.files import read_manifest, write_bytes, write_json
+from rivalry.errors import RivalryError, first_line, printable
+from rivalry.results.summary import Summary, Verdict
+from rivalry.store.files import as_json, read_json, read_record, write_bytes, write_json
 
 MANIFEST = "run.json"
 SUMMARY = "summary.json"
@@ -22,13 +23,19 @@ TABLES = "tables"
 FEATURES = "features"
 TIMINGS = "timings.json"
 REPORT = "report.html"
+FIGURES = "figures"
+LATEX = "verdicts.tex"
+METHODS = "methods.txt"
+SPREADSHEET = "questions.csv"
+CONTENTS = (SUMMARY, QUESTIONS, TABLES, FEATURES, TIMINGS, REPORT, FIGURES, LATEX, METHODS, SPREADSHEET, "stages")
+"""What a study and its report write beside the manifest."""
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
     """All that a study found, before it is saved."""
 
-    summary: dict[str, Any]
+    summary: Summary
     questions: pd.DataFrame
     tables: dict[str, pd.DataFrame]
     features: dict[int, sparse.csr_array]
@@ -41,17 +48,19 @@ class Run:
     """The results in a run folder."""
 
     folder: Path
-    summary: dict[str, Any]
+    summary: Summary
     questions: pd.DataFrame
     tables: dict[str, pd.DataFrame]
 
     @property
-    def verdicts(self) -> list[dict[str, Any]]:
+    def verdicts(self) -> list[Verdict]:
+        """One for each of the paper's three claims."""
         return self.summary["verdicts"]
 
     @property
     def title(self) -> str:
-        return f"{Path(self.summary['model']['name']).name} on {self.summary['questions']['name']}"
+        """The model and the questions."""
+        return printable(f"{Path(self.summary['model']['name']).name} on {self.summary['questions']['name']}")
 
     def features(self, layer: int) -> sparse.csr_array:
         """The SAE activations [questions, features] at the last prompt token."""
@@ -69,7 +78,7 @@ class Run:
             if (folder / MANIFEST).is_file():
                 raise RivalryError(f"The study in {folder} has not finished. Run its command again to resume it.")
             raise RivalryError(f"{folder} is not a run folder: it has no {SUMMARY}.")
-        summary = read_manifest(folder / SUMMARY, tables=list, verdicts=list)
+        summary = read_record(folder / SUMMARY, Summary)
         with reading(folder):
             tables = {name: pd.read_parquet(folder / TABLES / f"{name}.parquet") for name in summary["tables"]}
             return cls(folder, summary, pd.read_parquet(folder / QUESTIONS), tables)
@@ -77,6 +86,8 @@ class Run:
 
 def save_run(folder: Path, findings: Findings) -> None:
     """The summary is written last, since it marks a finished study."""
+    if (folder / SUMMARY).exists() and not _holds(folder / SUMMARY, findings.summary):
+        (folder / SUMMARY).unlink()  # or a crash would leave it beside tables that it does not describe
     for layer, matrix in findings.features.items():
         write_bytes(folder / FEATURES / f"layer_{layer}.safetensors", save(to_arrays(matrix)))
     write_bytes(folder / QUESTIONS, findings.questions.to_parquet(index=False))
@@ -86,16 +97,26 @@ def save_run(folder: Path, findings: Findings) -> None:
     write_json(folder / SUMMARY, findings.summary)
 
 
+def _holds(path: Path, summary: Summary) -> bool:
+    try:
+        return read_json(path) == as_json(summary)
+    except ValueError:
+        return False
+
+
 def to_arrays(features: sparse.csr_array) -> dict[str, np.ndarray]:
+    """A sparse matrix, as safetensors can store it."""
     return {"data": features.data, "indices": features.indices, "indptr": features.indptr}
 
 
 def from_arrays(arrays: dict[str, np.ndarray], width: int) -> sparse.csr_array:
+    """The reverse of `to_arrays`."""
     return sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), (len(arrays["indptr"]) - 1, width))
 
 
 @contextmanager
 def reading(folder: Path) -> Iterator[None]:
+    """Report a file of `folder` that can't be read as damaged."""
     try:
         yield
     except (OSError, ValueError, KeyError, SafetensorError) as error:

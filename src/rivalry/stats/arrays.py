@@ -1,6 +1,6 @@
 """The few array operations that NumPy and PyTorch spell differently, so that a statistic is written once.
 
-On a processor arrays stay NumPy's, whose partition is many times as fast. On a GPU they become tensors.
+On a CPU arrays stay NumPy's, whose partition is many times as fast. On a GPU they become tensors.
 """
 
 from typing import Any
@@ -11,10 +11,12 @@ Array = Any
 
 
 def is_accelerator(device: str) -> bool:
+    """Whether statistics run on this device, and not in NumPy."""
     return device not in ("cpu", "mps")  # MPS lacks float64
 
 
 def to_device(array: np.ndarray, device: str) -> Array:
+    """A tensor on an accelerator, and otherwise the array itself."""
     if not is_accelerator(device):
         return array
     import torch
@@ -23,6 +25,7 @@ def to_device(array: np.ndarray, device: str) -> Array:
 
 
 def to_host(array: Array) -> np.ndarray:
+    """The reverse of `to_device`."""
     return array if isinstance(array, np.ndarray) else array.cpu().numpy()
 
 

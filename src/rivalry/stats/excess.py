@@ -32,6 +32,8 @@ _VALUES_AT_ONCE = 2**26
 
 @dataclass(frozen=True)
 class Comparison:
+    """The test at one layer. A gap above zero means more rivalry among the uncertain prompts."""
+
     gap: float
     p_value: float
     """Two-sided. This and the interval are corrected over the layers that were tested together."""
@@ -39,7 +41,7 @@ class Comparison:
     high: float
     z: float
     detectable_gap: float
-    """The smallest true gap that would be significant four times in five."""
+    """The smallest true gap that would be significant with 80% power."""
     uncertain_excess: float
     certain_excess: float
     features: int
@@ -105,11 +107,11 @@ def compare_layers(
         scaled = np.ascontiguousarray(np.divide(centred, spread, out=np.zeros_like(centred), where=varies), np.float32)
         rows = to_device(scaled, device)
         at_once = max(1, _VALUES_AT_ONCE // max(scaled.size, scaled.shape[1] ** 2)) if is_accelerator(device) else 1
-        for side, own in enumerate(places):
-            excess = _Excess(groups[observed][own], matrix.shape[1], random, device)
+        for side, condition in enumerate(places):
+            excess = _Excess(groups[observed][condition], matrix.shape[1], random, device)
             for start in range(0, len(orders), at_once):
                 some = slice(start, start + at_once)
-                excesses[layer, side, some] = excess(rows[to_device(orders[some, own], device)])
+                excesses[layer, side, some] = excess(rows[to_device(orders[some, condition], device)])
         advance(1)
 
     gaps = excesses[:, 1] - excesses[:, 0]
@@ -150,8 +152,10 @@ class _Excess:
         squares = (rows * rows).sum(axis=1, keepdims=True)
         # A constant feature correlates at zero, so every permutation has the same pairs.
         rows *= (squares > 1e-8 * rows.shape[1]) / squares.clip(min=1e-20) ** 0.5
-        own, shuffled = (low_tails(take(each.mT @ each, self._pairs)) for each in (rows, take(rows, self._shuffle)))
-        return own - shuffled
+        observed, shuffled = (
+            low_tails(take(each.mT @ each, self._pairs)) for each in (rows, take(rows, self._shuffle))
+        )
+        return observed - shuffled
 
 
 def random_dictionary(states: np.ndarray, features: np.ndarray, random: np.random.Generator) -> np.ndarray:

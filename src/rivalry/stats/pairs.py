@@ -38,7 +38,7 @@ class Correlations:
         self._means = means * scale
         self.freedom = len(groups) - len(sizes) - 1
         self.rates = (matrix != 0).sum(axis=0) / len(groups)
-        # A sparse product is the faster one only on a processor, and where few entries are filled.
+        # A sparse product is the faster one only on a CPU, and where few entries are filled.
         cells = math.prod(matrix.shape)
         dense = cells <= _MOST_DENSE_CELLS and (is_accelerator(device) or matrix.nnz > _DENSE_ABOVE * cells)
         parts = (self._scaled.T.toarray(), self._means.T) if dense else (self._scaled.T, self._means.T)
@@ -60,15 +60,15 @@ class Correlations:
     def most_negative(self, count: int) -> pd.DataFrame:
         """Exact. Activations that are never negative have no negative overlap, so a pair's correlation
         is at least minus the product of its means' lengths, and most tiles need no look."""
-        reach = np.linalg.norm(self._means, axis=0)
+        bounds = np.linalg.norm(self._means, axis=0)
         if self._scaled.nnz and self._scaled.data.min() < 0:
-            reach = np.ones_like(reach)
-        order = np.flatnonzero(self.live)[np.argsort(-reach[self.live], kind="stable")]
+            bounds = np.ones_like(bounds)
+        order = np.flatnonzero(self.live)[np.argsort(-bounds[self.live], kind="stable")]
         tiles = [order[start : start + _TILE] for start in range(0, len(order), _TILE)]
         values, pairs, weakest = np.empty(0), np.empty((0, 2), dtype=np.int64), 0.0
         for place, first in enumerate(tiles):
             for second in tiles[place:]:
-                if -reach[first[0]] * reach[second[0]] >= weakest:
+                if -bounds[first[0]] * bounds[second[0]] >= weakest:
                     break
                 rows, columns, found = entries_below(self.between(first, second), weakest)
                 new = (rows < columns) | (second is not first)

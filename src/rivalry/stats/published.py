@@ -13,6 +13,8 @@ SAMPLED_FEATURES = 300
 
 @dataclass(frozen=True)
 class SampledPairs:
+    """Each pair's two features, and their correlation."""
+
     first: np.ndarray
     second: np.ndarray
     correlations: np.ndarray

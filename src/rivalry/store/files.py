@@ -11,17 +11,19 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
+from pydantic import TypeAdapter, ValidationError
 from safetensors import SafetensorError
 
 from rivalry.errors import RivalryError, first_line
 
 FORMAT = 2
 PARTIAL = ".partial"
+Record = TypeVar("Record")
 
 
 @contextmanager
@@ -150,6 +152,17 @@ def read_manifest(path: Path, **required: type) -> dict[str, Any]:
         )
     if lacking := [name for name, kind in required.items() if not isinstance(manifest.get(name), kind)]:
         raise RivalryError(f"{path} is damaged: it has no {lacking[0]}.")
+    return manifest
+
+
+def read_record(path: Path, kind: type[Record]) -> Record:
+    """A manifest that has the fields of the TypedDict `kind`. Any further fields are kept."""
+    manifest: Any = read_manifest(path)
+    try:
+        TypeAdapter(kind).validate_python(manifest)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise RivalryError(f"{path} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
     return manifest
 
 

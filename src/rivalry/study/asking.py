@@ -8,8 +8,7 @@ import pandas as pd
 
 from rivalry import progress
 from rivalry.answering.model import Model, Response
-from rivalry.questions.grading import grade_by_substring
-from rivalry.questions.keys import normalise
+from rivalry.questions.grading import answer_classes, grade_by_substring
 from rivalry.questions.table import Question
 from rivalry.stats.measures import response_entropy
 from rivalry.store.digests import digest
@@ -19,6 +18,8 @@ from rivalry.study.setup import Setup
 
 AMBIGUOUS, UNAMBIGUOUS = "ambiguous", "unambiguous"
 _SHARD = 500
+_VERSION = 1
+"""Raise it when the rules for answers, grades or entropies change, so that no folder keeps the old ones."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,10 @@ def ask_questions(setup: Setup, folder: RunFolder) -> tuple[pd.DataFrame, list[s
     most = min(settings.limit or len(setup.questions), len(setup.questions))
     start, goal = 0, min(settings.limit or settings.pool, most)
     tables: dict[str, pd.DataFrame] = {}
+    key = digest(_VERSION, setup.identity)
     while True:
         shards = _shards(setup, start, goal)
-        _ask(setup, folder, [shard for shard in shards if not folder.holds(shard.name)])
+        _ask(setup, folder, [shard for shard in shards if not folder.holds(shard.name, key)], key)
         tables |= {shard.name: folder.read(shard.name, arrays=False).tables["answers"] for shard in shards}
         table = pd.concat(tables.values(), ignore_index=True)
         table["published_condition"] = _published_conditions(setup, table)
@@ -59,7 +61,7 @@ def _shards(setup: Setup, start: int, goal: int) -> list[_Shard]:
     return shards
 
 
-def _ask(setup: Setup, folder: RunFolder, shards: list[_Shard]) -> None:
+def _ask(setup: Setup, folder: RunFolder, shards: list[_Shard], key: str) -> None:
     if not shards:
         return
     workers = setup.workers
@@ -71,7 +73,7 @@ def _ask(setup: Setup, folder: RunFolder, shards: list[_Shard]) -> None:
     with progress.bar("Asking questions", sum(len(shard.questions) for shard in shards)) as advance:
         answered = zip(shards, workers.map(jobs, advance), strict=True)
         stages = (_tabulate(setup, shard.questions, responses) for shard, responses in answered)
-        folder.write([shard.name for shard in shards], stages)
+        folder.write([shard.name for shard in shards], stages, key)
 
 
 def _tabulate(setup: Setup, questions: list[Question], responses: list[Response]) -> Stage:
@@ -80,7 +82,8 @@ def _tabulate(setup: Setup, questions: list[Question], responses: list[Response]
     for question, response in zip(questions, responses, strict=True):
         greedy, sampled = response.greedy, response.sampled_answers
         by_word = response_entropy(response.first_words)
-        by_answer = response_entropy([normalise(answer) for answer in sampled]) if sampled else np.nan
+        by_answer = _meaning_entropy(question, sampled) if sampled else np.nan
+        whole = settings.entropy == "answer"
         rows.append(
             {
                 "question": question.text,
@@ -88,7 +91,8 @@ def _tabulate(setup: Setup, questions: list[Question], responses: list[Response]
                 "gold": list(question.answers),
                 "answer": greedy.text,
                 "correct": setup.grade(question, greedy.text),
-                "entropy": by_answer if settings.entropy == "answer" else by_word,
+                "entropy": by_answer if whole else by_word,
+                "controlled_entropy": by_answer if whole else _meaning_entropy(question, response.first_words),
                 "softmax_confidence": greedy.confidence,
                 "answer_probability": greedy.probability,
                 "first_word_entropy": by_word,
@@ -96,6 +100,7 @@ def _tabulate(setup: Setup, questions: list[Question], responses: list[Response]
                 "first_words": response.first_words,
                 "sampled_answers": sampled or [],
                 "continuation": greedy.continuation,
+                "first_token_probability": greedy.first_token_probability,
                 "published_correct": grade_by_substring(greedy.continuation, question.canonical or question.answers),
                 "prompt_tokens": response.prompt_tokens,
                 "part": "choosing" if int(digest(settings.seed, "part", question.key), 16) % 2 else "reporting",
@@ -104,6 +109,11 @@ def _tabulate(setup: Setup, questions: list[Question], responses: list[Response]
         )
     table = pd.DataFrame(rows).astype({"correct": "boolean", "published_correct": "boolean"})
     return Stage(tables={"answers": table}, arrays={"states": np.stack([response.states for response in responses])})
+
+
+def _meaning_entropy(question: Question, samples: list[str]) -> float:
+    """Samples that say the same count as one. To the paper, "Paris" and "Paris." are two."""
+    return response_entropy(answer_classes(samples, question.text))
 
 
 def _published_conditions(setup: Setup, table: pd.DataFrame) -> np.ndarray:

@@ -16,6 +16,7 @@ class Contrast:
         self.column, _, self.value = (part.strip() for part in text.partition("="))
 
     def settle(self, questions: Sequence[Question]) -> None:
+        """Find the value where it was left out, and refuse a column that can't split the questions."""
         values = {question.columns[self.column].casefold() for question in questions} - {""}
         if not self.value and len(values) == 2 and len(marked := values & _MARKS_UNCERTAIN) == 1:
             self.value = marked.pop()

@@ -1,63 +1,89 @@
 """The run folder. It holds one study: its stages, and the results that are put together from them."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from rivalry import progress
 from rivalry.errors import RivalryError
-from rivalry.results.run import MANIFEST
+from rivalry.results.run import CONTENTS, MANIFEST
+from rivalry.results.summary import Manifest
 from rivalry.store.digests import digest
 from rivalry.store.files import (
     FORMAT,
     check_writable,
     holds_files,
     name_differences,
-    read_manifest,
+    read_record,
+    write_bytes,
     write_json,
 )
 from rivalry.store.stages import Stages
 from rivalry.study.setup import Setup
 
+_FINGERPRINTS = {"model", "questions", "sae"}
+
 
 class RunFolder(Stages):
-    def __init__(self, path: Path, identity: dict[str, Any], in_format_1: Callable[[], dict[str, Any]] = dict) -> None:
-        """`identity` is all that decides the results. A folder with any other is refused."""
+    """The folder of the study that `manifest` describes. One that holds any other study is refused."""
+
+    def __init__(self, path: Path, manifest: Manifest) -> None:
         super().__init__(path)
-        self._identity, self._in_format_1 = identity, in_format_1
-        self._check_owner()
+        self._manifest = manifest
+        self.resumes = self._stored_format() == FORMAT
         check_writable(path)
 
     @contextmanager
-    def claimed(self, record: dict[str, Any]) -> Iterator[None]:
+    def claimed(self) -> Iterator[None]:
+        """Lock the folder, and make it this study's."""
         with self.locked():
-            self._check_owner()
-            if not (self.path / MANIFEST).exists():
-                write_json(self.path / MANIFEST, {"format": FORMAT, "identity": self._identity} | record)
+            stored = self._stored_format()  # again, since another run may have come first
+            if stored != FORMAT:
+                if stored:
+                    self._set_aside(self.path / f"format-{stored}")
+                write_json(self.path / MANIFEST, self._manifest)
             yield
 
-    def _check_owner(self) -> None:
-        if (self.path / MANIFEST).is_file():
-            manifest = read_manifest(self.path / MANIFEST, identity=dict)
-            wanted = self._identity | (self._in_format_1() if manifest["format"] == 1 else {})
-            if differences := name_differences(manifest["identity"], wanted):
-                raise RivalryError(f"{self.path} holds another study: {differences}. Choose another --out.")
-        elif holds_files(self.path):
-            raise RivalryError(f"{self.path} exists, and is not a run folder. Choose another --out.")
+    def _stored_format(self) -> int | None:
+        if not (self.path / MANIFEST).is_file():
+            if holds_files(self.path):
+                raise RivalryError(f"{self.path} exists, and is not a run folder. Choose another --out.")
+            return None
+        manifest = read_record(self.path / MANIFEST, Manifest)
+        stored, wanted = manifest["identity"], self._manifest["identity"]
+        if manifest["format"] < FORMAT:  # its fingerprints were taken in another way, and it knew fewer options
+            wanted = {name: value for name, value in wanted.items() if name in stored.keys() - _FINGERPRINTS}
+        if differences := name_differences(stored, wanted):
+            raise RivalryError(f"{self.path} holds another study: {differences}. Choose another --out.")
+        return manifest["format"]
+
+    def _set_aside(self, archive: Path) -> None:
+        """Move an older format's results, whose answers and grades followed other rules.
+
+        The old manifest stays until ours replaces it, so a run that is killed here carries on from here.
+        """
+        names = [name for name in CONTENTS if (self.path / name).exists()]
+        if taken := [name for name in names if (archive / name).exists()]:
+            raise RivalryError(f"The older results in {self.path} can't be set aside: {archive / taken[0]} exists.")
+        progress.note(
+            f"An older version graded the study in {self.path}, so it runs afresh. {archive} keeps the old one."
+        )
+        write_bytes(archive / MANIFEST, (self.path / MANIFEST).read_bytes())
+        for name in names:
+            (self.path / name).rename(archive / name)
 
 
 @contextmanager
 def claim_folder(setup: Setup) -> Iterator[RunFolder]:
-    """The study's folder, locked. A new one is made only once the model and the SAEs have loaded."""
-    folder = RunFolder(setup.settings.out or _default_path(setup), setup.identity, setup.format_1_identity)
+    """The study's folder, locked. A new study touches it only once the model and the SAEs have loaded."""
+    folder = RunFolder(setup.settings.out or _default_path(setup), setup.manifest)
     progress.note(setup.question_set.describe())
     if reserved := len(setup.question_set.questions) - len(setup.questions):
         progress.note(f"{reserved:,} of them are in the SAEs' corpus, and are not measured.")
-    if not (folder.path / MANIFEST).exists():
+    if not folder.resumes:
         setup.prepare()
-    with folder.claimed(setup.record):
+    with folder.claimed():
         yield folder
 
 

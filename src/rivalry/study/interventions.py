@@ -22,12 +22,12 @@ def steer_in_shards(
     jobs = (
         partial(
             work,
-            questions=questions[own],
+            questions=questions[shard],
             layer=layer,
-            vectors=vectors[:, own] if vectors.ndim == 3 else vectors,
+            vectors=vectors[:, shard] if vectors.ndim == 3 else vectors,
             **options,
         )
-        for own in shards
+        for shard in shards
     )
     with progress.bar(title, len(questions)) as advance:
         return list(workers.map(jobs, advance))

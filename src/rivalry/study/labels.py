@@ -4,23 +4,35 @@ import numpy as np
 import pandas as pd
 
 from rivalry.answering.steering import opening_tokens, promoted_tokens
-from rivalry.store.stages import Stage, skipped
+from rivalry.stats.measures import unit
+from rivalry.store.stages import Stage
 from rivalry.study.setup import Setup
+from rivalry.study.survey import Survey
 
 
-def label_features(setup: Setup, answers: pd.DataFrame, pair_tables: list[pd.DataFrame]) -> Stage:
-    if not pair_tables:
-        return skipped("there are no pairs")
-    texts = {
-        *answers["answer"],
-        *(text for name in ("sampled_answers", "gold") for own in answers[name] for text in own),
-    }
+def paired_features(tables: dict[str, pd.DataFrame]) -> dict[int, list[int]]:
+    """For each layer, the features of its listed and its steered pairs."""
+    found = [tables[name] for name in ("pairs", "steered_pairs") if name in tables]
+    by_layer = pd.concat(found).groupby("layer") if found else ()
+    return {int(layer): np.unique(pairs[["feature_a", "feature_b"]]).tolist() for layer, pairs in by_layer}
+
+
+def label_features(setup: Setup, survey: Survey, features: dict[int, list[int]]) -> Stage:
+    """A row for each of the `features`."""
+    if not features:
+        return Stage()
+    table = survey.table
+    texts = {*table["answer"], *(text for name in ("sampled_answers", "gold") for cell in table[name] for text in cell)}
     openings = setup.workers.call(opening_tokens, texts)
     parts = []
-    for layer, pairs in pd.concat(pair_tables).groupby("layer"):
-        features = np.unique(pairs[["feature_a", "feature_b"]])
-        tokens = setup.workers.call(promoted_tokens, setup.dictionary(layer).decoder[features], openings)
-        page = setup.saes.neuronpedia_page(layer)
-        links = [page and f"{page}/{feature}" for feature in features]
-        parts.append(pd.DataFrame({"layer": layer, "feature": features, "promotes": tokens, "neuronpedia": links}))
+    for layer, numbers in features.items():
+        rows, page = setup.sae(layer).decoder[numbers], setup.saes.neuronpedia_page(layer)
+        columns = {
+            "layer": layer,
+            "feature": numbers,
+            "promotes": setup.workers.call(promoted_tokens, unit(rows), openings),
+            "neuronpedia": [page and f"{page}/{number}" for number in numbers],
+            "decoder_norm": np.linalg.norm(rows, axis=1),
+        }
+        parts.append(pd.DataFrame(columns))
     return Stage(tables={"features": pd.concat(parts, ignore_index=True)})

@@ -11,71 +11,97 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from rivalry.results.summary import Confidence, Prediction, Skipped
 from rivalry.stats import bootstrap
 from rivalry.stats.measures import rankable
 from rivalry.stats.ranking import auroc, group_means
-from rivalry.store.stages import Stage, skipped
+from rivalry.store.stages import Stage
 from rivalry.study.setup import Setup
-from rivalry.study.survey import Survey, active_counts
+from rivalry.study.survey import Survey, active_counts, skipped
 
 FEWEST_OF_EACH = 10
+_CONFIDENCES = ("softmax confidence", "answer probability")
 
 
-def predict_errors(setup: Setup, survey: Survey) -> Stage:
+def predict_errors(setup: Setup, survey: Survey) -> Stage[Prediction | Skipped]:
+    """Rivalry's AUROC on the reporting part, beside six other signals, and what it adds to the model's confidence."""
     table, groups = survey.table, survey.groups
     graded = table["correct"].notna().to_numpy()
-    if not graded.any():
-        return skipped("there are no gold answers")
     correct = table["correct"].fillna(False).to_numpy(dtype=bool)
     choosing, reporting = graded & survey.choosing, graded & ~survey.choosing
-    for name, part in {"reporting": reporting, "choosing": choosing}.items():
-        right, wrong = _comparable(correct[part], groups[part])
-        if min(right, wrong) < FEWEST_OF_EACH:
-            return skipped(
-                f"the {name} part has {right} right and {wrong} wrong answers in groups that have both, "
-                f"and needs {FEWEST_OF_EACH} of each"
-            )
+    if stage := _too_few(correct, groups, {"reporting": reporting, "choosing": choosing}):
+        return stage
 
     scores = {layer: rankable(data.rivalry) for layer, data in survey.layers.items()}
     layer = max(scores, key=lambda layer: float(auroc(scores[layer][choosing], correct[choosing], groups[choosing])))
     signals = {"rivalry": scores[layer]} | _baselines(survey, layer, correct, choosing)
 
-    labels, own_groups = correct[reporting], groups[reporting]
+    labels, scopes = correct[reporting], {"overall": None, "within groups": groups[reporting]}
     weights = bootstrap.resamples(len(labels), setup.random("prediction intervals"))
 
-    def ranked(signal: np.ndarray, within: np.ndarray | None) -> np.ndarray:
+    def ranked(signal: np.ndarray, scope: str) -> np.ndarray:
         """The AUROC, followed by that of each resample."""
-        return np.append(auroc(signal[reporting], labels, within), auroc(signal[reporting], labels, within, weights))
+        compared = (signal[reporting], labels, scopes[scope])
+        return np.append(auroc(*compared), auroc(*compared, weights))
 
-    rows, added = [], {}
-    confidence = logit(np.clip(table["softmax_confidence"].to_numpy(), 1e-6, 1 - 1e-6))
-    alone, joined = (_fit(columns, correct, choosing) for columns in ([confidence], [confidence, scores[layer]]))
-    for scope, within in {"overall": None, "within groups": own_groups}.items():
-        figures = {name: ranked(signal, within) for name, signal in signals.items()}
-        for name, own in figures.items():
-            lead = _estimate(own - figures["rivalry"])
-            paired = {"lead_over_rivalry": lead["effect"], "lead_low": lead["low"], "lead_high": lead["high"]}
-            rows.append({"signal": name, "scope": scope, **_estimate(own, null=0.5)} | paired)
-        added[scope] = _estimate(ranked(joined, within) - ranked(alone, within))
-    by_layer = {each: _estimate(ranked(score, own_groups), null=0.5) for each, score in scores.items()}
-    values = {
-        "layer": layer,
-        "questions": len(labels),
-        "right": labels.sum(),
-        "within_groups": by_layer[layer],
-        "added_to_softmax": added,
-    }
+    aurocs = {scope: {name: ranked(signal, scope) for name, signal in signals.items()} for scope in scopes}
+
+    def added_to(name: str) -> dict[str, bootstrap.Estimate]:
+        """The confidence alone counts as it is or as fitted, whichever is better, so it is never undersold."""
+        odds = logit(np.clip(signals[name], 1e-12, 1 - 1e-7, dtype=np.float64))
+        alone, joined = (_fit(columns, correct, choosing) for columns in ([odds], [odds, scores[layer]]))
+        best = {scope: max(aurocs[scope][name], ranked(alone, scope), key=lambda draws: draws[0]) for scope in scopes}
+        return {scope: _estimate(ranked(joined, scope) - best[scope]) for scope in scopes}
+
+    within, added = aurocs["within groups"], {name: added_to(name) for name in _CONFIDENCES}
+    better = max(_CONFIDENCES, key=lambda name: within[name][0])
+    by_layer = {each: _estimate(ranked(score, "within groups"), null=0.5) for each, score in scores.items()}
+    values = Prediction(
+        layer=layer,
+        questions=len(labels),
+        right=labels.sum(),
+        within_groups=by_layer[layer],
+        added_to_softmax=added["softmax confidence"],
+        better_confidence=Confidence(signal=better, within_groups=_estimate(within[better], 0.5), added=added[better]),
+    )
     layers = pd.DataFrame({"layer": each, **estimate} for each, estimate in by_layer.items())
-    return Stage(values, {"prediction": pd.DataFrame(rows), "prediction_layers": layers})
+    return Stage(values, {"prediction": _signal_table(aurocs), "prediction_layers": layers})
+
+
+def _too_few(correct: np.ndarray, groups: np.ndarray, parts: dict[str, np.ndarray]) -> Stage[Skipped] | None:
+    graded = np.concatenate([correct[part] for part in parts.values()])
+    if not len(graded):
+        return skipped("there are no gold answers", too_small=False)
+    if len(graded) < (needed := 2 * len(parts) * FEWEST_OF_EACH):
+        return skipped(f"it needs {needed} graded answers, and has {len(graded)}")
+    if graded.all() or not graded.any():
+        return skipped(f"all {len(graded):,} graded answers are {'right' if graded[0] else 'wrong'}", too_small=False)
+    for name, part in parts.items():
+        right, wrong = part & correct, part & ~correct
+        if min(right.sum(), wrong.sum()) < FEWEST_OF_EACH:
+            return skipped(
+                f"the {name} part has {right.sum()} right and {wrong.sum()} wrong, and needs {FEWEST_OF_EACH} of each"
+            )
+        mixed = np.isin(groups, np.intersect1d(groups[right], groups[wrong]))
+        if min((right & mixed).sum(), (wrong & mixed).sum()) < FEWEST_OF_EACH:
+            return skipped(
+                f"the {name} part needs {FEWEST_OF_EACH} right and {FEWEST_OF_EACH} wrong answers in groups that have both"
+            )
+    return None
+
+
+def _signal_table(aurocs: dict[str, dict[str, np.ndarray]]) -> pd.DataFrame:
+    rows = []
+    for scope, by_signal in aurocs.items():
+        for name, draws in by_signal.items():
+            lead = _estimate(draws - by_signal["rivalry"])
+            paired = {"lead_over_rivalry": lead["effect"], "lead_low": lead["low"], "lead_high": lead["high"]}
+            rows.append({"signal": name, "scope": scope, **_estimate(draws, null=0.5)} | paired)
+    return pd.DataFrame(rows)
 
 
 def _estimate(figures: np.ndarray, null: float = 0.0) -> bootstrap.Estimate:
     return bootstrap.estimate(figures[0], figures[1:], null)
-
-
-def _comparable(correct: np.ndarray, groups: np.ndarray) -> tuple[int, int]:
-    mixed = np.isin(groups, np.intersect1d(groups[correct], groups[~correct]))
-    return (correct & mixed).sum(), (~correct & mixed).sum()
 
 
 def _baselines(survey: Survey, layer: int, correct: np.ndarray, choosing: np.ndarray) -> dict[str, np.ndarray]:
@@ -88,7 +114,7 @@ def _baselines(survey: Survey, layer: int, correct: np.ndarray, choosing: np.nda
     return {
         "softmax confidence": table["softmax_confidence"].to_numpy(),
         "answer probability": table["answer_probability"].to_numpy(),
-        "response entropy": -table["entropy"].to_numpy(),
+        "response entropy": -table["controlled_entropy"].to_numpy(),
         "group alone": group_means(survey.groups, correct.astype(float), choosing),
         "active feature count": oriented(active_counts(features)),
         "active feature norm": oriented(np.sqrt(features.power(2).sum(axis=1))),

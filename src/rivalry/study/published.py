@@ -4,14 +4,15 @@ import numpy as np
 import pandas as pd
 
 from rivalry.answering.steering import flips
+from rivalry.results.summary import FlipRates, PublishedPrediction, PublishedRivalry, PublishedSteering, Skipped
 from rivalry.stats.measures import low_tail, rivalry_axes, unit
 from rivalry.stats.published import SampledPairs, mann_whitney_p, sample_pairs
 from rivalry.stats.ranking import auroc, roc_table
-from rivalry.store.stages import Stage, skipped
+from rivalry.store.stages import Stage
 from rivalry.study.asking import AMBIGUOUS, UNAMBIGUOUS
 from rivalry.study.interventions import steer_in_shards
 from rivalry.study.setup import Setup
-from rivalry.study.survey import Survey
+from rivalry.study.survey import Survey, skipped
 
 _FEWEST_PROMPTS = 3
 _RANDOM_VECTORS = 10
@@ -28,7 +29,7 @@ def _pairs(setup: Setup, survey: Survey, layer: int, condition: str) -> SampledP
     return sample_pairs(survey.layers[layer].features[rows], setup.random("published features", layer, condition))
 
 
-def rivalry_by_layer(setup: Setup, survey: Survey) -> Stage:
+def rivalry_by_layer(setup: Setup, survey: Survey) -> Stage[PublishedRivalry]:
     """Experiment 1. Where the conditions can't be compared, the middle layer stands in for the peak."""
     rows = []
     for layer in setup.layers:
@@ -39,7 +40,7 @@ def rivalry_by_layer(setup: Setup, survey: Survey) -> Stage:
     table["gap"] = table[UNAMBIGUOUS] - table[AMBIGUOUS]
     table["significant"] = table["p_value"] < 0.05 / len(table)
     if table["gap"].isna().all():
-        values = {
+        values: PublishedRivalry = {
             "skipped": f"a condition has fewer than {_FEWEST_PROMPTS} questions, or no pair of active features",
             "peak_layer": setup.layers[len(setup.layers) // 2],
         }
@@ -50,7 +51,7 @@ def rivalry_by_layer(setup: Setup, survey: Survey) -> Stage:
     return Stage(values, {"published_layers": table})
 
 
-def steering(setup: Setup, survey: Survey, layer: int) -> Stage:
+def steering(setup: Setup, survey: Survey, layer: int) -> Stage[PublishedSteering | Skipped]:
     """Experiment 2."""
     settings = setup.settings
     sampled = _pairs(setup, survey, layer, AMBIGUOUS)
@@ -58,7 +59,7 @@ def steering(setup: Setup, survey: Survey, layer: int) -> Stage:
         return skipped("the ambiguous condition has too few questions, or no pair of active features")
     strongest = np.argsort(sampled.correlations, kind="stable")[: settings.pairs]
     first, second = sampled.first[strongest], sampled.second[strongest]
-    axes = rivalry_axes(setup.dictionary(layer).decoder, first, second)
+    axes = rivalry_axes(setup.sae(layer).decoder, first, second)
     noise = setup.random("published directions").standard_normal((len(axes), _RANDOM_VECTORS, axes.shape[1]))
     directions = np.stack([axes, unit(unit(noise).mean(axis=1))])
     vectors = np.multiply.outer(settings.multipliers, directions)
@@ -70,20 +71,24 @@ def steering(setup: Setup, survey: Survey, layer: int) -> Stage:
     parts, summaries = [], []
     for multiplier, (rivalry, random) in zip(settings.multipliers, rates, strict=True):
         parts.append(pairs.assign(multiplier=multiplier, rivalry=rivalry, random=random, gap=rivalry - random))
-        means = {"rivalry": rivalry.mean(), "random": random.mean(), "pairs_ahead": (rivalry > random).sum()}
-        summaries.append({"multiplier": multiplier} | means)
-    values = {"layer": layer, "pairs": len(pairs), "questions": len(questions), "flip_rates": summaries}
+        ahead = (rivalry > random).sum()
+        summaries.append(
+            FlipRates(multiplier=multiplier, rivalry=rivalry.mean(), random=random.mean(), pairs_ahead=ahead)
+        )
+    values = PublishedSteering(layer=layer, pairs=len(pairs), questions=len(questions), flip_rates=summaries)
     return Stage(values, {"published_steering": pd.concat(parts, ignore_index=True)})
 
 
-def prediction(survey: Survey, layer: int) -> Stage:
+def prediction(setup: Setup, survey: Survey, layer: int) -> Stage[PublishedPrediction | Skipped]:
     """Experiment 3. The author negates the score, so above 0.5 means that more rivalry goes with right answers."""
     table, rivalry = survey.table, survey.layers[layer].rivalry
     used = ((table["published_condition"] != "") & table["published_correct"].notna()).to_numpy() & ~np.isnan(rivalry)
     correct = table["published_correct"][used].to_numpy(dtype=bool)
+    if table["published_correct"].isna().all():
+        return skipped("there are no gold answers", too_small=False)
     if correct.all() or not correct.any():
-        return skipped("it needs both right and wrong answers" if used.any() else "there are no gold answers")
-    signals = {"minus rivalry": -rivalry[used], "softmax confidence": table["softmax_confidence"].to_numpy()[used]}
+        return skipped("its two conditions need both right and wrong answers")
+    signals = {"minus rivalry": -rivalry[used], "softmax confidence": table["first_token_probability"].to_numpy()[used]}
     bins = []
     for name, scores in signals.items():
         scaled = (scores - scores.min()) / (np.ptp(scores) or 1)
@@ -91,10 +96,10 @@ def prediction(survey: Survey, layer: int) -> Stage:
             bins.append(
                 {"signal": name, "score": scaled[rows].mean(), "accuracy": correct[rows].mean(), "questions": len(rows)}
             )
-    values = {
+    values: PublishedPrediction = {
         "layer": layer,
         "questions": len(correct),
         "right": correct.sum(),
-        "auroc": {name: auroc(scores, correct) for name, scores in signals.items()},
+        "auroc": {name: float(auroc(scores, correct)) for name, scores in signals.items()},
     }
     return Stage(values, {"published_roc": roc_table(signals, correct), "published_calibration": pd.DataFrame(bins)})

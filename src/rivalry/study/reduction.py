@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 
 from rivalry.answering.steering import steer
+from rivalry.results.summary import Reduction, Skipped
 from rivalry.stats import bootstrap
 from rivalry.stats.measures import unit
 from rivalry.stats.ranking import calibration_error
-from rivalry.store.stages import Stage, skipped
+from rivalry.store.stages import Stage
 from rivalry.study import rivals
 from rivalry.study.interventions import steer_in_shards
 from rivalry.study.setup import Setup
-from rivalry.study.survey import Survey
+from rivalry.study.survey import Survey, skipped
 
 TREATMENTS = ("unchanged", "weaker rival removed", "control removed")
 _MOST_QUESTIONS_PER_STEERED = 8
@@ -31,25 +32,27 @@ def choose_removals(sizes: np.ndarray, pairs: np.ndarray) -> tuple[int, int] | N
     return weaker, others[np.abs(sizes[others] - sizes[weaker]).argmin()]
 
 
-def remove_weaker_rivals(setup: Setup, survey: Survey, layer: int) -> Stage:
+def remove_weaker_rivals(setup: Setup, survey: Survey, layer: int) -> Stage[Reduction | Skipped]:
+    """Accuracy and calibration of the reporting part's answers, under each of the `TREATMENTS`."""
     if stage := rivals.too_few(survey):
         return stage
     graded = np.flatnonzero(~survey.choosing & survey.table["correct"].notna().to_numpy())
     if not len(graded):
-        return skipped("there are no gold answers")
+        return skipped("there are no gold answers", too_small=False)
     listed = rivals.choosing_correlations(survey, layer).most_negative(rivals.LISTED)
     pairs = listed[["feature_a", "feature_b"]].to_numpy()
-    decoder = setup.dictionary(layer).decoder
-    lengths = np.linalg.norm(decoder, axis=1)
+    decoder = setup.sae(layer).decoder
     removals = {}
     for row in graded:
-        sizes = survey.layers[layer].features[[row]].toarray()[0] * lengths
+        sizes = survey.layers[layer].features[[row]].toarray()[0]
         if features := choose_removals(sizes, pairs):
             # The control is scaled to the rival's size, so the two differ in direction alone.
             removals[row] = -sizes[features[0]] * unit(decoder[list(features)])
     rows = np.array(list(removals)[: _MOST_QUESTIONS_PER_STEERED * setup.settings.steered_questions])
     if len(rows) < _FEWEST_QUESTIONS:
-        return skipped(f"two rivals are active together on only {len(rows)} questions")
+        return skipped(
+            f"it needs {_FEWEST_QUESTIONS} questions on which two rivals are active together, and has {len(rows)}"
+        )
 
     vectors = np.stack([removals[row] for row in rows], axis=1)
     title, questions = "Removing weaker rivals", survey.fields(rows)
@@ -57,12 +60,12 @@ def remove_weaker_rivals(setup: Setup, survey: Survey, layer: int) -> Stage:
     answers = [[result.baseline, *result.answers] for result in results]
     correct = np.array(
         [
-            [bool(setup.grade(survey.questions[row], a.text)) for a in own]
-            for row, own in zip(rows, answers, strict=True)
+            [bool(setup.grade(survey.questions[row], answer.text)) for answer in treated]
+            for row, treated in zip(rows, answers, strict=True)
         ],
         dtype=float,
     )
-    probability = np.array([[answer.probability for answer in own] for own in answers])
+    probability = np.array([[answer.probability for answer in treated] for treated in answers])
     measures = {"accuracy": correct, "brier": (probability - correct) ** 2}
     table = pd.DataFrame({"treatment": TREATMENTS} | {name: values.mean(axis=0) for name, values in measures.items()})
     table["calibration_error"] = [calibration_error(*columns) for columns in zip(probability.T, correct.T, strict=True)]
@@ -75,5 +78,5 @@ def remove_weaker_rivals(setup: Setup, survey: Survey, layer: int) -> Stage:
         for name, values in measures.items()
         for other in (0, 2)
     ]
-    values = {"layer": layer, "questions": len(rows), "share_with_active_rivals": len(removals) / len(graded)}
-    return Stage(values, {"reduction": table, "reduction_differences": pd.DataFrame(differences)})
+    result = Reduction(layer=layer, questions=len(rows), share_with_active_rivals=len(removals) / len(graded))
+    return Stage(result, {"reduction": table, "reduction_differences": pd.DataFrame(differences)})

@@ -2,24 +2,33 @@
 
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from pydantic import JsonValue
 
+from rivalry import progress
+from rivalry.answering.model import Model
 from rivalry.errors import RivalryError
 from rivalry.inputs.inputs import Inputs, library_versions
 from rivalry.inputs.sae_corpus import Training, reserve
-from rivalry.questions.grading import Grader, grade, grader_name
+from rivalry.questions.grading import Grader, grade, grader_name, misgrading_note
 from rivalry.questions.table import Question
+from rivalry.results.summary import Description, Manifest, StoredSettings
 from rivalry.sae.sae import Sae
 from rivalry.sae.sources import SaeSource
 from rivalry.settings.study import Settings
-from rivalry.store.digests import digest, random_stream
+from rivalry.store.digests import random_stream
+from rivalry.store.files import FORMAT
 from rivalry.study.contrast import Contrast
 from rivalry.workers.local import Workers
 
+_TRIED_FIRST = 100
+
 
 class Setup:
+    """The settings, the questions in the order in which they are asked, the model and the SAEs."""
+
     def __init__(self, settings: Settings, questions: Any = None, grader: Grader | None = None) -> None:
         self.settings = settings
         self.contrast = Contrast(settings.contrast) if settings.contrast else None
@@ -49,6 +58,7 @@ class Setup:
 
     @cached_property
     def saes(self) -> SaeSource:
+        """Those that were given, or else ones trained on first use."""
         if self.training:
             self.training.complete(self.training.cache_folder)
             return SaeSource(self.training.cache_folder, self.checkpoint, self.training.layers)
@@ -56,33 +66,42 @@ class Setup:
 
     @cached_property
     def workers(self) -> Workers:
+        """They hold the model, which loads on first use."""
         return self.inputs.workers(add_bos=False if self.training else self.saes.check(self.settings.gate))
 
     def prepare(self) -> None:
-        """Load the model and find or train the SAEs, so that a fault in either shows before a folder is made."""
+        """Load the model, try its first answers, and find or train the SAEs, so that faults show before long work."""
+        if tried := [question for question in self.questions[: self.settings.limit][:_TRIED_FIRST] if question.answers]:
+            answers = [answer.text for answer in self.workers.call(Model.answer, [each.fields for each in tried])]
+            texts, golds = [each.text for each in tried], [each.answers for each in tried]
+            if note := misgrading_note(texts, answers, golds, list(map(self.grade, tried, answers))):
+                progress.note(note)
         _ = self.workers, self.saes
 
-    def dictionary(self, layer: int) -> Sae:
-        if self.sae_weights not in (None, self.saes.fingerprint) and self.sae_weights != self.saes.format_1_fingerprint:
+    def sae(self, layer: int) -> Sae:
+        """One layer's SAE, loaded anew: together they may not fit in memory."""
+        if self.sae_weights not in (None, self.saes.fingerprint):
             raise RivalryError("The cached SAEs are no longer those that this run began with. Choose another --out.")
         return self.saes.load(layer, self.settings.gate)
 
     def grade(self, question: Question, answer: str) -> bool | None:
+        """By the user's grader, or else by ours."""
         verdict = self._grade(question.text, answer, question.answers)
         return None if verdict is None else bool(verdict)
 
     def random(self, *purpose: object) -> np.random.Generator:
+        """A stream that depends on the seed and the `purpose` alone."""
         return random_stream(self.settings.seed, *purpose)
 
     @cached_property
-    def identity(self) -> dict[str, Any]:
-        return self.inputs.identity(None if self.training else self.saes, self.grader_name) | {"layers": self.layers}
+    def identity(self) -> dict[str, JsonValue]:
+        """All that decides the results."""
+        identity = self.inputs.identity(None if self.training else self.saes, self.grader_name)
+        return identity | {"layers": [*self.layers]}
 
-    def format_1_identity(self) -> dict[str, Any]:
-        """The entries of `identity` that a folder of format 1 spells differently."""
-        return {} if self.training else {"sae": digest(self.saes.format_1_fingerprint, list(self.saes.ids.values()))}
-
-    def description(self, measured: int) -> dict[str, Any]:
+    def description(self, measured: int) -> Description:
+        """What the summary says of the setup."""
+        settings = {name: value for name, value in self.identity.items() if name not in ("model", "questions", "sae")}
         checkpoint, available = self.checkpoint, len(self.question_set.questions)
         return {
             "model": {
@@ -102,14 +121,15 @@ class Setup:
                 "reserved": available - len(self.questions),
                 "measured": measured,
             },
-            "settings": {
-                name: value for name, value in self.identity.items() if name not in ("model", "questions", "sae")
-            },
+            "settings": cast(StoredSettings, settings),
         }
 
     @property
-    def record(self) -> dict[str, Any]:
+    def manifest(self) -> Manifest:
+        """What a new run folder records."""
         return {
+            "format": FORMAT,
+            "identity": self.identity,
             "settings": self.settings.model_dump(mode="json", exclude={"ray"}),
             "model_revision": self.checkpoint.revision,
             "device": self.checkpoint.device,

@@ -7,15 +7,16 @@ import pandas as pd
 from scipy import stats
 
 from rivalry.answering.steering import direct_effect_sizes, steer
-from rivalry.questions.keys import normalise
+from rivalry.questions.grading import same_answer
+from rivalry.results.summary import Skipped, Steering
 from rivalry.stats import bootstrap
 from rivalry.stats.measures import rivalry_axes, unit
 from rivalry.stats.pairs import disjoint, matched_controls
-from rivalry.store.stages import Stage, skipped
+from rivalry.store.stages import Stage
 from rivalry.study import rivals
 from rivalry.study.interventions import steer_in_shards
 from rivalry.study.setup import Setup
-from rivalry.study.survey import Survey
+from rivalry.study.survey import Survey, skipped
 
 KINDS = ("rival", "matched", "random")
 MEASURES = ("changed", "right_to_wrong", "wrong_to_right", "divergence")
@@ -28,16 +29,19 @@ _TRIAL_DIRECTIONS = 4
 _CANDIDATE_PAIRS = 20_000
 
 
-def steer_rivals(setup: Setup, survey: Survey, layer: int) -> Stage:
+def steer_rivals(setup: Setup, survey: Survey, layer: int) -> Stage[Steering | Skipped]:
+    """Steer the reporting part along rival, matched and random axes, at a strength that the choosing part picks."""
     if stage := rivals.too_few(survey):
         return stage
     if setup.settings.steered_questions < rivals.FEWEST_IN_A_PART:
-        return skipped(f"it steers {setup.settings.steered_questions} questions, and needs {rivals.FEWEST_IN_A_PART}")
+        return skipped(
+            f"it needs {rivals.FEWEST_IN_A_PART} steered questions, and has {setup.settings.steered_questions}"
+        )
     correlations = rivals.choosing_correlations(survey, layer)
     rival = disjoint(correlations.most_negative(_CANDIDATE_PAIRS), setup.settings.pairs)
     matched = matched_controls(rival, correlations)
     if len(matched) < FEWEST_PAIRS:
-        return skipped(f"there are {len(matched)} rival pairs with a matched control, and it needs {FEWEST_PAIRS}")
+        return skipped(f"it needs {FEWEST_PAIRS} rival pairs with a matched control, and has {len(matched)}")
     parts = {"rival": rival.loc[matched.index], "matched": matched}
     pairs = pd.concat(
         [
@@ -46,7 +50,7 @@ def steer_rivals(setup: Setup, survey: Survey, layer: int) -> Stage:
         ],
         ignore_index=True,
     )
-    decoder = setup.dictionary(layer).decoder
+    decoder = setup.sae(layer).decoder
     first, second = pairs["feature_a"].to_numpy(), pairs["feature_b"].to_numpy()
     axes = rivalry_axes(decoder, first, second)
     pairs["decoder_cosine"] = (unit(decoder[first]) * unit(decoder[second])).sum(axis=1)
@@ -66,7 +70,7 @@ def steer_rivals(setup: Setup, survey: Survey, layer: int) -> Stage:
     pairs = pairs.merge(by_pair, on=["kind", "pair"])
     outcomes = _outcomes(setup, answers)
     primary = outcomes[(outcomes["measure"] == "changed") & (outcomes["kind"] == "rival - matched")].iloc[0]
-    values = {
+    values: Steering = {
         "layer": layer,
         "strength": strength,
         "residual_norm": norm,
@@ -107,6 +111,8 @@ def _steer(
     records = []
     for row, result in zip(rows, results, strict=True):
         question, before = survey.questions[row], result.baseline.text
+        texts = {answer.text for answer in result.answers}
+        changed = {text: not same_answer(before, text, question.text) for text in texts}
         was_right = setup.grade(question, before)
         for label, answer, divergence in zip(labels, result.answers, result.divergences, strict=True):
             is_right = setup.grade(question, answer.text)
@@ -114,7 +120,7 @@ def _steer(
             records.append(
                 dict(zip(labels.names, label, strict=True))
                 | {"row": row, "before": before, "after": answer.text, "divergence": divergence}
-                | {"changed": normalise(answer.text) != normalise(before)}
+                | {"changed": changed[answer.text]}
                 | {"right_to_wrong": float(bool(was_right) and not is_right) if graded else np.nan}
                 | {"wrong_to_right": float(bool(is_right) and not was_right) if graded else np.nan}
             )

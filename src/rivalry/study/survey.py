@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -12,23 +13,31 @@ from rivalry import progress
 from rivalry.errors import RivalryError
 from rivalry.questions.table import Question
 from rivalry.results.run import from_arrays, to_arrays
+from rivalry.results.summary import LayerHealth, Skipped
 from rivalry.stats.groups import codes, pool_rare
 from rivalry.stats.measures import ACTIVE_ABOVE, prompt_rivalry
+from rivalry.store.digests import digest
 from rivalry.store.stages import Stage
 from rivalry.study.asking import ask_questions
 from rivalry.study.folder import RunFolder
 from rivalry.study.setup import Setup
 
 _FEWEST_WITH_AN_OPENING = 5
+_FEATURES_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Layer:
+    """One block's output at each question's last prompt token."""
+
     states: Callable[[], np.ndarray]
     """Reads them from the run folder. All layers' together would fill the memory of a large study."""
+    activations: sparse.csr_array
+    """[questions, features], as the SAE gives them."""
     features: sparse.csr_array
+    """The same, as if each decoder row had unit length. Experiments use these, so none depends on a row's scale."""
     rivalry: np.ndarray
-    health: dict[str, float]
+    health: LayerHealth
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,13 @@ class Survey:
     groups: np.ndarray
     device: str
     """Where the statistics run."""
+    digest: str
+    """Of the stored answers and features, and the settings that they came from."""
+
+    @property
+    def health(self) -> list[LayerHealth]:
+        """Of each layer's SAE."""
+        return [layer.health for layer in self.layers.values()]
 
     @property
     def choosing(self) -> np.ndarray:
@@ -48,27 +64,35 @@ class Survey:
         return (self.table["part"] == "choosing").to_numpy()
 
     def fields(self, rows: np.ndarray) -> list[dict[str, str]]:
+        """What the prompt is filled with, for each of these questions."""
         return [self.questions[row].fields for row in rows]
 
 
 def take_survey(setup: Setup, folder: RunFolder) -> Survey:
+    """Ask the questions and encode their states, or read back what `folder` holds."""
+    setup.sae_weights = folder.stage("saes", "", lambda: Stage(setup.saes.fingerprint)).values
     table, shards = ask_questions(setup, folder)
     questions = setup.questions[: len(table)]
     if setup.grader_name:
         _check_grades(setup, questions, table, folder)
-    layers = {}
+    layers, answers = {}, list(map(folder.digest, shards))
+    key = digest(_FEATURES_VERSION, setup.sae_weights, setup.settings.gate, answers)
     with progress.bar("Encoding features", len(setup.layers)) as advance:
         for place, layer in enumerate(setup.layers):
             states = partial(_read_states, folder, shards, place)
-            stage = folder.stage(f"features-{layer}", partial(_encode, setup, layer, states))
-            features = from_arrays(stage.arrays, stage.values["width"])
-            layers[layer] = Layer(states, features, stage.arrays["rivalry"], stage.values)
+            stage = folder.stage(f"features-{layer}", key, partial(_encode, setup, layer, states))
+            arrays, width = stage.arrays, stage.values["width"]
+            scaled = arrays | {"data": arrays["data"] * arrays["decoder_norms"][arrays["indices"]]}
+            layers[layer] = Layer(
+                states, from_arrays(arrays, width), from_arrays(scaled, width), arrays["rivalry"], stage.values
+            )
             advance(1)
     groups = codes(table["group"], len(table))
     # Groups that the file names are never pooled: that would let their templates back into the tests.
     named = setup.question_set.roles["group"]
     groups = groups if named else pool_rare(groups, _FEWEST_WITH_AN_OPENING)
-    return Survey(questions, table, layers, groups, setup.checkpoint.device)
+    content = digest(setup.identity, answers, [folder.digest(f"features-{layer}") for layer in layers])
+    return Survey(questions, table, layers, groups, setup.checkpoint.device, content)
 
 
 def _check_grades(setup: Setup, questions: list[Question], table: pd.DataFrame, folder: RunFolder) -> None:
@@ -82,13 +106,19 @@ def _read_states(folder: RunFolder, shards: list[str], place: int) -> np.ndarray
     return np.concatenate([folder.read_column(shard, "states", place) for shard in shards])
 
 
-def _encode(setup: Setup, layer: int, states: Callable[[], np.ndarray]) -> Stage:
-    dictionary = setup.dictionary(layer)
-    features, health = dictionary.measure(states())
-    rivalry = prompt_rivalry(features, dictionary.decoder, setup.checkpoint.device)
-    arrays = to_arrays(features) | {"rivalry": rivalry}
-    return Stage({"layer": layer, "sae": dictionary.name} | asdict(health), arrays=arrays)
+def _encode(setup: Setup, layer: int, states: Callable[[], np.ndarray]) -> Stage[LayerHealth]:
+    sae = setup.sae(layer)
+    features, health = sae.measure(states())
+    rivalry = prompt_rivalry(features, sae.decoder, setup.checkpoint.device)
+    arrays = to_arrays(features) | {"rivalry": rivalry, "decoder_norms": np.linalg.norm(sae.decoder, axis=1)}
+    return Stage(cast(LayerHealth, {"layer": layer, "sae": sae.name} | asdict(health)), arrays=arrays)
 
 
 def active_counts(features: sparse.csr_array) -> np.ndarray:
+    """How many features are active on each question."""
     return (features > ACTIVE_ABOVE).sum(axis=1)
+
+
+def skipped(reason: str, too_small: bool = True) -> Stage[Skipped]:
+    """The result of an experiment that can't run."""
+    return Stage(Skipped(skipped=reason, too_small=too_small))

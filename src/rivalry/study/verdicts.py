@@ -1,66 +1,94 @@
 """Each of the paper's three claims, judged by one test that was fixed beforehand."""
 
-from typing import Any
-
+from rivalry.results.summary import Prediction, Rivalry, Skipped, Steering, Verdict
+from rivalry.stats.bootstrap import Estimate
 from rivalry.stats.excess import LEVEL
 from rivalry.study.contrast import Contrast
 
-Values = dict[str, Any]
 
-
-def judge(rivalry: Values, steering: Values, prediction: Values, contrast: Contrast | None) -> list[Values]:
+def judge(
+    rivalry: Rivalry | Skipped,
+    steering: Steering | Skipped,
+    prediction: Prediction | Skipped,
+    contrast: Contrast | None,
+) -> list[Verdict]:
+    """The three verdicts, in the paper's order."""
     subject = f"Questions with {contrast}" if contrast else "Uncertain questions"
-    claims = [
-        (f"{subject} have more rivalry", rivalry, _rivalry),
-        ("Rivalry axes change answers", steering, _steering),
-        ("Rivalry predicts a wrong answer", prediction, _prediction),
-    ]
     return [
-        {"claim": claim} | (_untested(values["skipped"]) if "skipped" in values else describe(values))
-        for claim, values, describe in claims
+        _rivalry(f"{subject} have more rivalry", rivalry),
+        _steering("Rivalry axes change answers", steering),
+        _prediction("Rivalry predicts a wrong answer", prediction),
     ]
 
 
-def _verdict(estimate: Values, null: float, layer: int, detail: str) -> Values:
+def _tested(claim: str, estimate: Estimate, null: float, layer: int, detail: str) -> Verdict:
     significant = estimate["p_value"] <= LEVEL
-    verdict = ("supported" if estimate["effect"] > null else "contradicted") if significant else "not shown"
-    figures = {name: estimate[name] for name in ("effect", "low", "high", "p_value")}
-    return {"verdict": verdict, "tested": True, "null": null, "layer": layer, "detail": detail} | figures
+    return Verdict(
+        claim=claim,
+        verdict=("supported" if estimate["effect"] > null else "contradicted") if significant else "not shown",
+        tested=True,
+        null=null,
+        layer=layer,
+        detail=detail,
+        effect=estimate["effect"],
+        low=estimate["low"],
+        high=estimate["high"],
+        p_value=estimate["p_value"],
+    )
 
 
-def _untested(reason: str) -> Values:
-    figures = dict.fromkeys(("null", "layer", "effect", "low", "high", "p_value"))
-    return {"verdict": "not shown", "tested": False, "detail": f"This run is too small to tell: {reason}."} | figures
+def _untested(claim: str, values: Skipped) -> Verdict:
+    opening = "This run is too small to tell" if values.get("too_small") else "This run can't tell"
+    return Verdict(
+        claim=claim,
+        verdict="not shown",
+        tested=False,
+        detail=f"{opening}: {values['skipped']}.",
+        null=None,
+        layer=None,
+        effect=None,
+        low=None,
+        high=None,
+        p_value=None,
+    )
 
 
-def _rivalry(values: Values) -> Values:
-    test = values["clearest"]
+def _rivalry(claim: str, values: Rivalry | Skipped) -> Verdict:
+    if "skipped" in values:
+        return _untested(claim, values)
+    test, control = values["clearest"], values["clearest_random"]
     detail = (
         f"The gap in excess rivalry is clearest at layer {test['layer']}: {test['gap']:+.3f} "
         f"({test['low']:+.3f} to {test['high']:+.3f}), p = {test['p_value']:.3f} after correction over layers. "
-        f"There this run would find a gap of {test['detectable_gap']:.3f} four times in five."
+        f"There this run has 80% power for a gap of {test['detectable_gap']:.3f}."
     )
-    control = values["clearest_random"]
     if test["p_value"] <= LEVEL and control["p_value"] <= LEVEL and control["gap"] * test["gap"] > 0:
         detail += " A random dictionary shows such a gap too, so it may not be particular to SAE features."
-    return _verdict(test | {"effect": test["gap"]}, 0.0, test["layer"], detail)
+    estimate = Estimate(effect=test["gap"], low=test["low"], high=test["high"], p_value=test["p_value"])
+    return _tested(claim, estimate, 0.0, test["layer"], detail)
 
 
-def _steering(values: Values) -> Values:
+def _steering(claim: str, values: Steering | Skipped) -> Verdict:
+    if "skipped" in values:
+        return _untested(claim, values)
     test, changed = values["against_matched"], values["changed"]
     detail = (
         f"At layer {values['layer']}, rival axes changed {changed['rival']:.1%} of answers and matched non-rival axes "
         f"{changed['matched']:.1%}: {100 * test['effect']:+.1f} points ({100 * test['low']:+.1f} to "
         f"{100 * test['high']:+.1f}), p = {test['p_value']:.3f}."
     )
-    return _verdict(test, 0.0, values["layer"], detail)
+    return _tested(claim, test, 0.0, values["layer"], detail)
 
 
-def _prediction(values: Values) -> Values:
-    test, added = values["within_groups"], values["added_to_softmax"]["within groups"]
+def _prediction(claim: str, values: Prediction | Skipped) -> Verdict:
+    if "skipped" in values:
+        return _untested(claim, values)
+    test, confidence = values["within_groups"], values["better_confidence"]
+    added = confidence["added"]["within groups"]
     detail = (
         f"At layer {values['layer']}, its AUROC within groups is {test['effect']:.3f} ({test['low']:.3f} to "
-        f"{test['high']:.3f}), p = {test['p_value']:.3f}. It adds {added['effect']:+.3f} "
-        f"({added['low']:+.3f} to {added['high']:+.3f}) to softmax confidence."
+        f"{test['high']:.3f}), p = {test['p_value']:.3f}. The better of the model's two confidences, "
+        f"{confidence['signal']}, has {confidence['within_groups']['effect']:.3f}, and rivalry adds "
+        f"{added['effect']:+.3f} ({added['low']:+.3f} to {added['high']:+.3f}) to it."
     )
-    return _verdict(test, 0.5, values["layer"], detail)
+    return _tested(claim, test, 0.5, values["layer"], detail)
