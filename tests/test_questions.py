@@ -91,10 +91,11 @@ def test_any_text_survives_a_table(tmp_path_factory, texts, separator):
     assert read(path) == [(one_line(row[0]), (one_line(f"is {text}"),)) for row, text in zip(rows, texts, strict=True)]
 
 
-def test_repeats_merge_unless_a_column_in_use_differs(tmp_path):
+def test_repeats_merge_unless_they_are_different_problems(tmp_path):
     path = tmp_path / "q.csv"
     path.write_text("question,answer,Passage\nWho?,Ann,one\n Who? ,Bo,two\nWho?,Ann,one\n")
-    merged = load_questions(path)
+    assert read(path) == [("Who?", ("Ann",)), ("Who?", ("Bo",))]
+    merged = load_questions(path, Columns(context="none"))
     assert [q.answers for q in merged.questions] == [("Ann", "Bo")] and "2 repeated rows" in merged.describe()
     apart = load_questions(path, Columns(others=["passage"])).questions
     assert [Prompt("{passage}: {question} {{}}").render(q.fields) for q in apart] == ["one: Who? {}", "two: Who? {}"]
@@ -180,7 +181,7 @@ def test_a_nested_question_keeps_its_passage_and_a_withheld_answer_is_none(tmp_p
 
 
 def test_a_choice_is_not_gold_and_a_heading_hides_no_question(tmp_path):
-    assert read(tmp_path / "q.csv", "question,A,B,correct\nWho?,Bo,Ann,B") == [("Who?", ())]
+    assert read(tmp_path / "q.csv", "question,A,B\nWho?,Bo,Ann") == [("Who? A. Bo B. Ann", ())]
     assert len(read(tmp_path / "q.txt", "Who?\nWhy?\nQuestions:\nWhen?")) == 4
     (tmp_path / "q.csv").write_text("My quiz\nquestion\nWho?")
     assert "1 rows above the header" in load_questions(tmp_path / "q.csv").describe()

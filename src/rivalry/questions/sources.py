@@ -4,26 +4,29 @@ from pathlib import Path
 from typing import Any
 
 from rivalry.errors import RivalryError
-from rivalry.questions.files import read_rows
+from rivalry.questions.files import FileRows
+from rivalry.questions.merging import QuestionSet, to_questions
 from rivalry.questions.records import rows_from_python
 from rivalry.questions.rows import check_size
-from rivalry.questions.table import Columns, QuestionSet, to_questions
+from rivalry.questions.table import Columns
 
 FACTS = Path(__file__).with_name("facts.jsonl")
 
 
 def load_questions(source: Any, columns: Columns | None = None) -> QuestionSet:
+    """From `facts`, `popqa`, a path, or questions in Python."""
     columns = columns or Columns()
     if not isinstance(source, str | Path):
-        return to_questions("questions", list(rows_from_python(source)), columns)
+        return to_questions("questions", list(rows_from_python(source, columns.is_question)), columns)
     if source == "facts":
         name, path = source, FACTS
     elif source == "popqa":
         name, path = source, _download_popqa()
     else:
         name, path = Path(source).name, Path(source).expanduser()
-    check_size(path)
-    return to_questions(name, list(read_rows(path, columns.is_question)), columns)
+    rows = FileRows(path, columns.is_question)
+    check_size(*rows.files)
+    return to_questions(name, list(rows), columns)
 
 
 def _download_popqa() -> Path:

@@ -1,0 +1,131 @@
+"""From rows to a set of questions. Repeats merge, but two problems that share a question's words stay two."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from rivalry.errors import RivalryError, printable
+from rivalry.questions.cells import one_line
+from rivalry.questions.header import NONE, root
+from rivalry.questions.layout import Layout
+from rivalry.questions.names import PASSAGE, STORY, plain, words
+from rivalry.questions.rows import Row
+from rivalry.questions.table import Columns, Question, distinct
+from rivalry.questions.templates import find_templates
+
+# A column with one of these words in its name records where a row came from, or what was said of it.
+_BOOKKEEPING = {
+    *("id", "ids", "qid", "uid", "uuid", "row", "index", "idx", "ind", "line", "no", "nr", "unnamed", "key", "split"),
+    *("uri", "url", "urls", "link", "wiki", "pop", "aliases", "source", "sources", "pages", "results", "dataset"),
+    *("meta", "metadata", "annotator", "rater", "worker", "by", "user", "model", "timestamp", "created", "updated"),
+    *("answer", "answers", "response", "prediction", "predictions", "output", "solution", "explanation", "rationale"),
+    *("note", "notes", "comment", "comments", "label", "score", "rating", "correct", "confidence", "votes", "tokens"),
+    *("group", "relation", "prop", "category", "type", "tags", "difficulty", "level", "obj", "latency"),
+}
+_LONG_ANSWER_WORDS = 40
+
+
+@dataclass(frozen=True)
+class QuestionSet:
+    """A file's questions, and how they were read."""
+
+    name: str
+    questions: list[Question]
+    merged: int
+    """Rows that repeated an earlier question."""
+    roles: dict[str, list[str]]
+    notes: list[str]
+
+    def describe(self) -> str:
+        """A few sentences for the user, with the option that changes each guess."""
+        roles = "; ".join(f"{role} from {', '.join(names)}" for role, names in self.roles.items() if names)
+        return printable(" ".join([f"{self.name}: {len(self.questions):,} questions ({roles}).", *self.notes]))
+
+
+def to_questions(name: str, rows: Sequence[Row], columns: Columns) -> QuestionSet:
+    """The distinct questions of some rows, in the order in which they first come."""
+    layout = Layout(name, rows, columns)
+    first: dict[str | tuple[str, ...], Question] = {}
+    repeats: dict[str | tuple[str, ...], list[Question]] = {}
+    for question in map(layout.read, rows):
+        identity = (question.text, *question.columns.values()) if question.columns else question.text
+        if (known := first.setdefault(identity, question)) is not question:
+            repeats.setdefault(identity, [known]).append(question)
+
+    used = {root(column) for column in chain(*layout.roles.values(), columns.others)} - set(layout.roles["group"])
+    unseen = [] if columns.context == NONE else [c for c in distinct([*layout.header.names, "system"]) if c not in used]
+    passages = [column for column in unseen if plain(column) in PASSAGE + STORY]
+    unknown = [c for c in unseen if c not in passages and words(c) and not _BOOKKEEPING.intersection(words(c))]
+    questions = []
+    for identity, question in first.items():
+        if identity not in repeats:
+            questions.append(question)
+            continue
+        for problem in _by_passage(repeats[identity], passages):
+            _refuse_clash(name, problem, unknown)
+            questions.append(_united(problem))
+    if not layout.roles["group"] and (templates := find_templates(question.group for question in questions)):
+        questions = [replace(question, group=templates.get(question.group, question.group)) for question in questions]
+
+    notes = [f"{rows[0].title_rows} rows above the header were passed over."] if rows[0].title_rows else []
+    if merged := len(rows) - len(questions):
+        notes.append(f"{merged:,} repeated rows were merged, and their answers united.")
+    if apart := len(questions) - len(first):
+        notes.append(f"{apart:,} repeat a question with another passage and other answers, and stay apart.")
+    if hidden := [column for column in passages if column in layout.header.names]:
+        notes.append(f"The model doesn't see {hidden[0]}; --context-column {hidden[0]} puts it before the question.")
+    return QuestionSet(name, questions, merged, layout.roles, notes + layout.notes + _gold_notes(layout, questions))
+
+
+def _gold_notes(layout: Layout, questions: list[Question]) -> list[str]:
+    if not layout.roles["answers"]:
+        return ["No column of gold answers was found; --answer-column names one."]
+    notes = []
+    if ungraded := sum(not question.answers for question in questions):
+        notes.append(f"{ungraded:,} have no gold answer.")
+    if rejected := sum(len(question.rejected) for question in questions):
+        notes.append(f"{rejected:,} answers are not rated right, and so are not gold; --rating-column none takes all.")
+    if long := sum(bool(q.answers) and all(a.count(" ") >= _LONG_ANSWER_WORDS for a in q.answers) for q in questions):
+        notes.append(
+            f"{long:,} have only gold answers of over {_LONG_ANSWER_WORDS} words, which no short answer matches."
+        )
+    return notes
+
+
+def _split(repeats: list[Question], columns: Sequence[str]) -> list[list[Question]]:
+    parts = defaultdict(list)
+    for question in repeats:
+        parts[tuple(one_line(question.extra.get(column)) for column in columns)].append(question)
+    return list(parts.values())
+
+
+def _by_passage(repeats: list[Question], passages: Sequence[str]) -> list[list[Question]]:
+    agree = len({frozenset(question.answers) for question in repeats}) == 1
+    return [repeats] if agree else _split(repeats, passages)
+
+
+def _refuse_clash(source: str, repeats: list[Question], columns: Sequence[str]) -> None:
+    """Where the answers change with some column, the rows may be two problems, or two opinions on one."""
+    for column in columns:
+        parts = _split([question for question in repeats if question.answers], [column])
+        answers = [{answer.casefold() for question in part for answer in question.answers} for part in parts]
+        if len(answers) > 1 and not set.intersection(*answers):
+            raise RivalryError(
+                f"{source} asks {repeats[0].text[:60]!r} in rows that differ in their answers and in {column!r}. "
+                f"If they are different problems, --context-column {column!r} shows that column to the model. "
+                "If not, --context-column none accepts all their answers."
+            )
+
+
+def _united(repeats: list[Question]) -> Question:
+    rejected = distinct(answer for question in repeats for answer in question.rejected)
+    wrong = {answer.casefold() for answer in rejected}
+    # A row whose every answer another row rates wrong has no say, so that a choice's letter goes with its text.
+    trusted = [q for q in repeats if not (q.canonical and wrong.issuperset(map(str.casefold, q.canonical)))]
+    return replace(
+        repeats[0],
+        answers=distinct(a for question in trusted for a in question.answers if a.casefold() not in wrong),
+        canonical=distinct(a for question in trusted for a in question.canonical if a.casefold() not in wrong),
+        rejected=rejected,
+    )

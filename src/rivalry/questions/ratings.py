@@ -1,0 +1,109 @@
+"""Logs in which a column says whether each row's answer was right."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rivalry.errors import RivalryError
+from rivalry.questions.cells import label_text, without_zero_decimals
+from rivalry.questions.header import NONE, Header, cell_at
+from rivalry.questions.names import plain, words
+from rivalry.questions.rows import Row
+
+_YES, _NO = {"1", "true", "yes", "y", "t", "wahr", "vrai"}, {"0", "-1", "false", "no", "n", "f", "falsch", "faux"}
+_RIGHT = {"correct", "right", "good", "pass", "passed", "ok", "accepted", "accurate", "supported", "factual", "up"}
+_RIGHT |= {"thumbsup", "✓", "✔", "✅", "👍"}
+_WRONG = {"incorrect", "wrong", "bad", "fail", "failed", "rejected", "inaccurate", "unsupported", "down", "notcorrect"}
+_WRONG |= {"hallucinated", "hallucination", "thumbsdown", "✗", "✘", "❌", "👎"}
+
+_SAYS_RIGHT = ("correct", "iscorrect", "correctness", "isright", "answercorrect", "accepted", "isaccepted")
+_SAYS_WRONG = ("incorrect", "isincorrect", "wrong", "iswrong", "hallucinated", "hallucination", "ishallucination")
+_RATINGS = (*_SAYS_RIGHT, "rating", "verdict", "judgement", "judgment", "humanlabel", "humanrating")
+_PERHAPS_RATINGS = ("label", "score", "grade", "feedback", "result", "reward", "status")
+_GOLD_WORDS = {"gold", "golden", "correct", "right", "true", "truth", "best", "expected", "reference", "ideal", "key"}
+_GOLD_WORDS |= {"target", "obj", "chosen", "possible"}
+_RESPONSES = {"response", "prediction", "pred", "generation", "output", "completion", "candidate", "guess", "reply"}
+_RESPONDERS = {"model", "predicted", "generated", "llm", "student", "system", "given", "user"}
+_MOST_VALUES = 20
+
+
+@dataclass(frozen=True)
+class Rating:
+    """A column of ratings, and those of its values that say that the answer is right."""
+
+    column: str
+    right: frozenset[str]
+
+    def rejects(self, row: Row) -> bool:
+        """Whether the row's answer is not rated right."""
+        return _value(cell_at(row, self.column)) not in self.right
+
+
+def own_rating(answer: dict[str, Any]) -> bool | None:
+    """Whether an object such as {"text": "Lima", "correct": true} calls itself right. None where it doesn't say."""
+    for name, cell in answer.items():
+        if plain(str(name)) in (*_SAYS_RIGHT, "label") and (value := _value(cell)) in _YES | _NO | _RIGHT | _WRONG:
+            return value in _YES | _RIGHT
+    return None
+
+
+def find_rating(header: Header, gold: str, wanted: str | None, taken: list[str], given: str | None) -> Rating | None:
+    """The column that rates the answers in `gold`, if one does. `wanted` is COLUMN or COLUMN=VALUE,VALUE."""
+    if wanted == NONE:
+        return None
+    if wanted:
+        name, _, listed = wanted.partition("=")
+        column = header.find(name.strip())
+        if not listed:
+            return _rating(header, column, _values(header, column))
+        right = frozenset(map(_value, listed.split(",")))
+        if not any(_value(cell) in right for _, cell in header.cells(column)):
+            raise RivalryError(f"{header.source} has no value {listed!r} in the column {column!r}.")
+        return Rating(column, right)
+    if given or _GOLD_WORDS.intersection(words(gold)) or any(_is_response(n) for n in header.names if n != gold):
+        return None  # any rating is then of another column's answer
+    for column in header.named((*_RATINGS, *_SAYS_WRONG, *_PERHAPS_RATINGS), without=[gold]):
+        values = _values(header, column) - {""}
+        if plain(column) in _PERHAPS_RATINGS:
+            binary = values <= _YES | _NO and column not in taken and not _repeats_answers(header, column, gold)
+            if not (values & _WRONG or (binary and values & _NO)):
+                continue
+        elif not values or (plain(column) in _SAYS_WRONG and not values <= _YES | _NO | {"x"}):
+            continue  # it lists wrong answers
+        return _rating(header, column, values)
+    return None
+
+
+def _rating(header: Header, column: str, values: set[str]) -> Rating:
+    if plain(column) in _SAYS_WRONG:
+        return Rating(column, frozenset(_NO | {""}))
+    if values - {""} <= _YES | _NO | _RIGHT | _WRONG or values & (_RIGHT | _WRONG | {"true", "false", "yes", "no"}):
+        return Rating(column, frozenset(_YES | _RIGHT))
+    raise RivalryError(
+        f"{header.source}: the column {column!r} seems to rate the answers, as {', '.join(map(repr, sorted(values)[:6]))}. "
+        f"Say which are right with --rating-column {column}=VALUE,VALUE, or take all as gold with --rating-column none."
+    )
+
+
+def _value(cell: Any) -> str:
+    text = without_zero_decimals(label_text(cell)).casefold().strip("\ufe0f")[:40]
+    return plain(text) if text[:1].isalpha() else text
+
+
+def _values(header: Header, column: str) -> set[str]:
+    values = set()
+    for _, cell in header.cells(column):
+        values.add(_value(cell))
+        if len(values) > _MOST_VALUES:
+            break
+    return values
+
+
+def _is_response(name: str) -> bool:
+    parts = words(name) or [""]
+    return parts[-1] in _RESPONSES or (parts[-1] in ("answer", "text") and parts[0] in _RESPONDERS)
+
+
+def _repeats_answers(header: Header, column: str, gold: str) -> bool:
+    """A set of yes-or-no questions may give each answer as a label too."""
+    pairs = ((_value(cell), _value(cell_at(row, column))) for row, cell in header.cells(gold))
+    return all({answer, label} <= _YES or {answer, label} <= _NO for answer, label in pairs)
