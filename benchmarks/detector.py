@@ -9,6 +9,7 @@ The model's work on FILE comes from the cache that the fit left. Settings are ch
 import argparse
 import json
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,13 +20,14 @@ from sklearn.preprocessing import StandardScaler
 import rivalry
 from rivalry.answering.steering import logit_shifts
 from rivalry.answering.tracing import PLACES
-from rivalry.detector import budget
-from rivalry.detector.fitting import FITTING, HELD, Fitting, split_by_subject
+from rivalry.detector.budget import BudgetTest, Scored, clears
+from rivalry.detector.fitting import Fitting
 from rivalry.detector.predictor import fit_predictor, weigh
 from rivalry.detector.signals import token_statistics
-from rivalry.questions.grading import grade
-from rivalry.questions.keys import normalise
+from rivalry.detector.split import FITTING, HELD_OUT
+from rivalry.questions.grading import answer_classes, grade
 from rivalry.questions.prompts import Prompt
+from rivalry.results.detector_card import OWN_CONFIDENCE
 from rivalry.settings.detector import FitOptions
 from rivalry.stats import bootstrap
 from rivalry.stats.groups import codes
@@ -49,32 +51,40 @@ TRUE_PROMPTS = {
 }
 
 
+def resampled_auroc(scores, right, groups, subjects):
+    """The figure, and then its draws, which are the same for every signal."""
+    draws = bootstrap.over_clusters(partial(auroc, scores, right, groups), subjects, np.random.default_rng(0))
+    return np.append(auroc(scores, right, groups), draws)
+
+
 class Data:
     def __init__(self, detector, questions, limit=None):
         card = detector.card
-        options = {"model": card["model"]["name"], "questions": questions, "prompt": card["prompt"], "limit": limit}
-        self.questions, self.evidence, self.right = Fitting(FitOptions(**options, out="unused")).labelled()
-        self.texts = np.array([question.text for question in self.questions], dtype=object)
+        options = {"model": card.model.name, "dtype": card.model.dtype, "questions": questions, "prompt": card.prompt}
+        labelled = Fitting(FitOptions(**options, limit=limit, seed=card.identity["seed"], out="unused")).labelled
+        self.questions, self.texts = labelled.questions, labelled.texts
+        self.evidence, self.right = labelled.evidence, labelled.right
         self.groups = codes([question.group for question in self.questions], len(self.texts))
-        self.parts, self.subjects = split_by_subject(self.questions, card["identity"]["seed"])
-        self.fitting, self.held = (np.flatnonzero(self.parts == part) for part in (FITTING, HELD))
-        self.softmax = self.evidence.table["softmax_confidence"].to_numpy()
+        self.parts, self.subjects = labelled.split.parts, labelled.split.subjects
+        self.fitting, self.held = map(labelled.split.rows, (FITTING, HELD_OUT))
+        self.confidences = {name: self.evidence.table[column].to_numpy() for column, name in OWN_CONFIDENCE.items()}
         self.prediction = detector.predictor.predict(self.evidence, self.texts)
 
     def compare(self, name, scores, rows, ours=None):
         """One table row: a signal on `rows`, and the detector's ranking error as a share of its own, paired."""
         ours = self.prediction.probabilities[rows] if ours is None else ours
-        right, weights = self.right[rows], bootstrap.cluster_resamples(self.subjects[rows], np.random.default_rng(0))
-        cells = []
+        right, cells = self.right[rows], []
         for groups in (None, self.groups[rows]):
-            own, detector = (
-                np.append(auroc(s, right, groups), auroc(s, right, groups, weights)) for s in (scores, ours)
-            )
+            own, detector = (resampled_auroc(s, right, groups, self.subjects[rows]) for s in (scores, ours))
             for figures in (own, (1 - detector) / (1 - own)):
                 cells.append(
                     "{effect:.3f} ({low:.3f}–{high:.3f})".format(**bootstrap.estimate(figures[0], figures[1:]))
                 )
         print(f"| {name} | {len(rows):,} | {' | '.join(cells)} |", flush=True)
+
+    def compare_confidences(self, rows, ours=None):
+        for name, scores in self.confidences.items():
+            self.compare(name.capitalize(), scores[rows], rows, ours)
 
     def best(self, variants, rows):
         return max(variants, key=lambda name: auroc(variants[name], self.right[rows]))
@@ -84,13 +94,11 @@ def linear_probe(data):
     inner, check = data.fitting[data.subjects[data.fitting] % 4 > 0], data.fitting[data.subjects[data.fitting] % 4 == 0]
 
     def scores(place, layer, penalty, train, test):
-        states = data.evidence.directions[:, place, layer].astype(np.float32)
+        states = data.evidence.directions(place, layer).astype(np.float32)
         probe = make_pipeline(StandardScaler(), LogisticRegression(C=penalty, max_iter=500))
         return probe.fit(states[train], data.right[train]).decision_function(states[test])
 
-    tried = {
-        (*site, 0.003): scores(*site, 0.003, inner, check) for site in np.ndindex(data.evidence.directions.shape[1:3])
-    }
+    tried = {(*site, 0.003): scores(*site, 0.003, inner, check) for site in data.evidence.sites}
     for place, layer, _ in sorted(tried, key=lambda each: -auroc(tried[each], data.right[check]))[:3]:
         tried |= {(place, layer, c): scores(place, layer, c, inner, check) for c in (0.0003, 0.001, 0.01, 0.03)}
     best = data.best(tried, check)
@@ -100,7 +108,7 @@ def linear_probe(data):
 def p_true(model, data, rows, name):
     template, *sides = TRUE_PROMPTS[name]
     fitted, model.prompt = model.prompt, Prompt(template)
-    fields = [{"question": data.texts[row], "answer": data.evidence.table["answer"][row]} for row in rows]
+    fields = [{"question": data.texts[row], "answer": data.evidence.table["answer"].iloc[row]} for row in rows]
     probabilities = model.next_token_probabilities(fields).numpy()
     model.prompt = fitted
     spelled = (
@@ -116,7 +124,7 @@ def sampled_entropies(model, texts):
     return {
         "first words": -np.array([rivalry.response_entropy(each.first_words) for each in responses]),
         "whole answers": -np.array(
-            [rivalry.response_entropy(list(map(normalise, each.sampled_answers))) for each in responses]
+            [rivalry.response_entropy(answer_classes(each.sampled_answers)) for each in responses]
         ),
     }
 
@@ -125,7 +133,7 @@ def peers(detector, data, options):
     table, held, fitting = data.evidence.table, data.held, data.fitting
     print("| Signal | Questions | AUROC | Detector's error over its own | Within groups | The same, within groups |")
     data.compare("Detector", data.prediction.probabilities[held], held)
-    data.compare("Softmax confidence", data.softmax[held], held)
+    data.compare_confidences(held)
     whole = table["answer_probability"].to_numpy()
     variants = {
         "product": whole,
@@ -135,7 +143,7 @@ def peers(detector, data, options):
     name = data.best({name: scores[fitting] for name, scores in variants.items()}, fitting)
     data.compare(f"Answer probability, {name}", variants[name][held], held)
     (place, layer, penalty), scores = linear_probe(data)
-    data.compare(f"Linear probe: {PLACES[place]}, layer {detector.card['layers'][layer]}, C = {penalty}", scores, held)
+    data.compare(f"Linear probe: {PLACES[place]}, layer {detector.card.layers[layer]}, C = {penalty}", scores, held)
 
     tried, rows = fitting[:TRIED], held[:SAMPLED]
     name = data.best(
@@ -152,15 +160,13 @@ def parts(detector, data, options):
     other = np.setdiff1d(np.arange(len(data.right)), np.union1d(held, fitting))
     statistics = token_statistics(data.evidence.table, data.texts)
     data.compare("Token statistics alone", statistics[held] @ weigh(statistics[fitting], data.right[fitting])[0], held)
-    dictionary, place = detector.explainer.dictionary, detector.card["layers"].index(detector.explainer.layer)
-    features = [
-        dictionary.measure(data.evidence.states(name, place))[0].toarray() for name in ("prompt end", "answer end")
-    ]
+    sae, place = detector.explainer.sae, detector.card.layers.index(detector.explainer.layer)
+    features = [sae.measure(data.evidence.states(name, place))[0].toarray() for name in ("prompt end", "answer end")]
     both = np.hstack(features) / np.hstack(features)[fitting].std()
     probe = LogisticRegression(C=0.003, max_iter=500).fit(both[fitting], data.right[fitting]).decision_function(both)
     odds = np.log(data.prediction.probabilities / (1 - data.prediction.probabilities))
     for name, extra in {
-        "rivalry": rankable(rivalry.prompt_rivalry(features[0], dictionary.decoder)),
+        "rivalry": rankable(rivalry.prompt_rivalry(features[0], sae.decoder)),
         "a probe on SAE features": probe,
     }.items():
         signals = np.column_stack([odds, extra])
@@ -170,24 +176,25 @@ def parts(detector, data, options):
 
 def error_budget(detector, data, options):
     """The questions that the predictor never saw are split anew by subject, to set a threshold and to try it."""
-    unseen, random = np.flatnonzero(data.parts != FITTING), np.random.default_rng(0)
-    print(
-        f"Calibration error: {calibration_error(data.prediction.probabilities[data.held], data.right[data.held]):.3f}"
-    )
-    for max_error in (0.3, 0.1):
-        for name, scores in {"detector": data.prediction.promised_scores, "softmax": data.softmax}.items():
-            thresholds, outcomes = budget.candidate_thresholds(scores[data.fitting]), []
-            for _ in range(200):
-                sets = (random.random(data.subjects.max() + 1) < 0.5)[data.subjects[unseen]]
-                setting = unseen[sets][budget.one_for_each(data.subjects[unseen[sets]])]
-                threshold = budget.promised_threshold(scores[setting], data.right[setting], thresholds, max_error, 0.9)
-                outcome = budget.answered(scores[unseen[~sets]], data.right[unseen[~sets]], threshold)
-                outcomes.append((outcome["share_answered"], (outcome["error"] or 0) > max_error))
-            share, broken = np.mean(outcomes, axis=0)
-            print(
-                f"Budget {max_error}, {name}: answers {share:.1%}, over budget in {broken:.1%} of 200 splits",
-                flush=True,
-            )
+    fitting, unseen, random = data.fitting, np.flatnonzero(data.parts != FITTING), np.random.default_rng(0)
+    right, subjects = data.right, data.subjects
+    for name, scores in ({"detector": data.prediction.probabilities} | data.confidences).items():
+        print(f"Calibration error, {name}: {calibration_error(scores[data.held], right[data.held]):.3f}")
+    ours = data.prediction.promised_scores
+    ours[fitting] = fit_predictor(data.evidence.rows(fitting), data.texts[fitting], right[fitting], subjects[fitting])[
+        1
+    ]
+    for name, scores in ({"detector": ours} | data.confidences).items():
+        outcomes = {0.3: [], 0.2: [], 0.1: []}
+        for _ in range(200):
+            sets = (random.random(subjects.max() + 1) < 0.5)[subjects[unseen]]
+            test = BudgetTest(*(Scored(scores[rows], right[rows], subjects[rows]) for rows in (fitting, unseen[sets])))
+            for max_error, found in outcomes.items():
+                given = clears(scores[unseen[~sets]], test.threshold(max_error, 0.9))
+                found.append((given.mean(), (~right[unseen[~sets]][given]).sum() > max_error * given.sum()))
+        for max_error, found in outcomes.items():
+            share, over = np.mean(found, axis=0)
+            print(f"Budget {max_error}, {name}: answers {share:.1%}; the other half is over budget in {over:.1%}")
 
 
 def relations(detector, data, options):
@@ -200,7 +207,7 @@ def relations(detector, data, options):
         ours[left_out], unfamiliar[left_out] = prediction.probabilities, prediction.unfamiliar
     held = data.held
     data.compare("Detector, relation left out", ours[held], held, ours[held])
-    data.compare("Softmax confidence", data.softmax[held], held, ours[held])
+    data.compare_confidences(held, ours[held])
     print(
         f"Flagged as unfamiliar: {unfamiliar[held].mean():.0%}; calibration error {calibration_error(ours[held], data.right[held]):.3f}"
     )
@@ -210,7 +217,7 @@ def transfer(detector, data, options):
     other = Data(detector, options.transfer_to, limit=2000)
     rows = np.arange(len(other.right))
     other.compare("Detector, on the other set", other.prediction.probabilities, rows)
-    other.compare("Softmax confidence", other.softmax, rows)
+    other.compare_confidences(rows)
     error = calibration_error(other.prediction.probabilities, other.right)
     print(
         f"Right: {other.right.mean():.1%}; flagged as unfamiliar: {other.prediction.unfamiliar.mean():.0%}; calibration error {error:.3f}"
@@ -231,9 +238,9 @@ def cost(detector, data, options):
 def explanations(detector, data, options):
     """Remove the named features together. The control removes as many others, nearest in size and scaled to it."""
     rows, explainer = data.held[:100], detector.explainer
-    decoder = explainer.dictionary.decoder
-    states = data.evidence.rows(rows).states("prompt end", detector.card["layers"].index(explainer.layer))
-    all_sizes = explainer.dictionary.measure(states)[0].toarray() * np.linalg.norm(decoder, axis=1)
+    decoder = explainer.sae.decoder
+    states = data.evidence.rows(rows).states("prompt end", detector.card.layers.index(explainer.layer))
+    all_sizes = explainer.sae.measure(states)[0].toarray() * np.linalg.norm(decoder, axis=1)
     cases = []
     for judgement, sizes in zip(detector.ask(data.texts[rows].tolist()), all_sizes, strict=True):
         if len(judgement.explanation) > 1 and (named := [each.feature for each in judgement.explanation[0].features]):
@@ -276,16 +283,16 @@ def export(detector, data, options):
         {
             "question": data.texts[row],
             "prompt": detector.model.prompt.render(data.texts[row]),
-            "answer": table["answer"][row],
+            "answer": table["answer"].iloc[row],
         }
         | {
             "right": bool(data.right[row]),
             "detector": float(data.prediction.probabilities[row]),
-            "probability": float(table["probabilities"][row].prod()),
+            "probability": float(table["probabilities"].iloc[row].prod()),
         }
         for row in rows
     ]
-    Path("held_out_questions.json").write_text(json.dumps({"model": detector.card["model"]["name"], "items": items}))
+    Path("held_out_questions.json").write_text(json.dumps({"model": detector.card.model.name, "items": items}))
 
 
 MEASURES = {
@@ -301,7 +308,7 @@ if __name__ == "__main__":
     parser.add_argument("--transfer-to", help="another question file, for `transfer`")
     options = parser.parse_args()
     detector = rivalry.Detector.load(options.detector)
-    data = Data(detector, options.questions, detector.card["identity"]["limit"])
+    data = Data(detector, options.questions, detector.card.identity["limit"])
     for name in options.measures:
         print(f"\n{name}", flush=True)
         MEASURES[name](detector, data, options)

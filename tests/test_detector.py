@@ -17,6 +17,7 @@ from rivalry.detector import scoring
 from rivalry.detector.split import split_by_subject
 from rivalry.questions.prompts import PAPER_PROMPT
 from rivalry.questions.table import Columns
+from rivalry.report.detector_wording import detector_results
 
 QUESTIONS = [fact.text for fact in tiny.facts()[::200]]
 
@@ -85,6 +86,20 @@ def test_answers_made_elsewhere(detector):
         detector.ask(["word " * 400])
 
 
+@pytest.mark.parametrize("given", [".1", "−1", "-1", ">1", "1%", "not 1"])
+def test_another_number_does_not_inherit_the_probability(detector, monkeypatch, given):
+    assess = detector._assess
+
+    def says_one(fields, answers=None):
+        evidence, judged = assess(fields, answers)
+        said = {"p_correct": 0.9, "abstain": False} | ({} if answers else {"answer": "1", "answer_probability": 0.8})
+        return evidence, [replace(each, **said) for each in judged]
+
+    monkeypatch.setattr(detector, "_assess", says_one)
+    same, other = detector.ask(["How many moons has Earth?"] * 2, ["1.", given], explain=False)
+    assert (same.p_correct, same.abstain) == (0.9, False) and other.p_correct <= 0.1 and other.abstain
+
+
 def test_another_model_prompt_or_weights_are_refused(detector, llama, tmp_path):
     assert Detector.load(detector.folder, model=shutil.copytree(llama, tmp_path / "moved")).id == detector.id
     with pytest.raises(RivalryError, match="was fitted on tiny-llama"):
@@ -113,9 +128,25 @@ def test_a_folder_holds_one_detector(detector, fit_options, tmp_path):
         rivalry.fit_detector(**fit_options, out=tmp_path)
 
 
-def test_too_few_right_answers_are_refused(fit_options, tmp_path):
-    with pytest.raises(RivalryError, match="Too few right answers: 0 of 1500"):
-        rivalry.fit_detector(**fit_options | {"grader": lambda *_: False}, out=tmp_path / "detector")
+def test_gold_that_nothing_matches_is_shown_before_the_rest_is_answered(fit_options, tmp_path, monkeypatch):
+    monkeypatch.setenv("RIVALRY_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("rivalry.detector.evidence._SHARD", 30)
+    notes = []
+    monkeypatch.setattr(
+        "rivalry.progress.note", lambda text: notes.append((text, len(list(tmp_path.rglob("stage.json")))))
+    )
+    with pytest.raises(RivalryError, match="Too few right"):
+        rivalry.fit_detector(**fit_options | {"grader": None, "limit": 90}, out=tmp_path / "detector")
+    assert [shards for text, shards in notes if "0 of 30 answers" in text and "gold:" in text] == [1]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "message"),
+    [(False, "Too few right answers: 0 of 1500"), (True, "Too few wrong answers: 0 of 1500"), (None, "None of the")],
+)
+def test_answers_of_one_kind_are_refused(fit_options, tmp_path, verdict, message):
+    with pytest.raises(RivalryError, match=message):
+        rivalry.fit_detector(**fit_options | {"grader": lambda *_: verdict}, out=tmp_path / "detector")
     assert not list(tmp_path.iterdir())
 
 
@@ -143,6 +174,42 @@ def test_without_gold_it_predicts_agreement_and_names_a_budget_it_can_keep(llama
     assert main(["ask", str(tmp_path / "kept"), "What is the capital of Peru?"]) == 0
     assert "Probability that sampled answers agree" in (output := capsys.readouterr().out)
     assert "promotes" not in output and "does not describe the states" in output  # that SAE is random
+
+
+def test_other_sae_ids_or_subjects_make_another_detector(fit_options, tmp_path):
+    saes = tiny.save_gemma_scope(tmp_path / "saes", [2])
+    shutil.copytree(saes / "layer_2/width_16k/average_l0_71", saes / "layer_2/width_16k/average_l0_20")
+    table = pd.DataFrame({"question": [fact.text for fact in tiny.facts()[::15]]})
+    options = fit_options | {"questions": table, "sae": saes, "out": tmp_path / "detector"}
+    rivalry.fit_detector(**options)
+    with pytest.raises(RivalryError, match="another detector: sae is"):
+        rivalry.fit_detector(**options, sae_ids="layer_2/width_16k/average_l0_20")
+    with pytest.raises(RivalryError, match="another detector: .*split is 'by question"):
+        rivalry.fit_detector(**options | {"questions": table.assign(subject=table.index // 3)})
+
+
+def test_its_id_covers_the_threshold_and_its_card_is_checked(detector, tmp_path):
+    folder, card = shutil.copytree(detector.folder, tmp_path / "copy"), detector.card.model_dump(by_alias=True)
+
+    def load_with(**budget):
+        (folder / "detector.json").write_text(json.dumps(card | {"budget": budget}))
+        return Detector.load(folder, None, "cpu")
+
+    assert load_with(**card["budget"]).id == detector.id != load_with(**card["budget"] | {"threshold": 0.99}).id
+    with pytest.raises(RivalryError, match="budget.threshold is wrong"):
+        load_with(**card["budget"] | {"threshold": "high"})
+    with pytest.raises(RivalryError, match="it has no budget.max_error"):
+        load_with()
+
+
+def test_the_claim_stands_beside_the_better_confidence(detector):
+    ours, softmax, whole, *_ = detector.card.held_out.signals
+    for better, worse in ((softmax, whole), (whole, softmax)):
+        signals = [ours, better.model_copy(update={"effect": 0.8}), worse.model_copy(update={"effect": 0.7})]
+        card = detector.card.model_copy(
+            update={"held_out": detector.card.held_out.model_copy(update={"signals": signals})}
+        )
+        assert f"own signals, {better.signal}, has 0.800" in detector_results(card)["ranking"]
 
 
 def test_ask_without_a_detector_says_how_to_make_one(tmp_path, capsys):

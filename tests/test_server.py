@@ -10,6 +10,7 @@ import openai
 import pytest
 import tiny
 import uvicorn
+from fastapi.testclient import TestClient
 
 from rivalry import RivalryError
 from rivalry.server.app import create_app
@@ -113,6 +114,48 @@ def test_refusals_have_their_status_codes(http, chat):
 def test_an_open_address_needs_a_key(detector):
     with pytest.raises(RivalryError, match="RIVALRY_API_KEY"):
         create_app(detector, ServerOptions(host="0.0.0.0"))
+
+
+@pytest.mark.parametrize(
+    ("host", "origin", "options", "status"),
+    [
+        ("127.0.0.1:8000", None, {}, 200),
+        ("[::1]:8000", "http://[::1]:8000", {}, 200),
+        ("LocalHost:8000", "http://127.0.0.1:8000", {}, 200),
+        ("other.example:8000", None, {}, 403),
+        ("other.example:8000", "http://other.example:8000", {}, 403),
+        ("localhost.other.example", None, {}, 403),
+        ("", None, {}, 403),
+        ("localhost:8000", "https://other.example", {}, 403),
+        ("localhost:8000", "http://localhost:3000", {}, 403),
+        ("localhost:8000", "null", {}, 403),
+        ("mine.example", "https://mine.example", {"allowed_hosts": "Mine.example,10.0.0.5"}, 200),
+        ("localhost:8000", "https://mine.example", {"allowed_hosts": "mine.example"}, 200),
+        ("mine.example", "http://localhost", {"allowed_hosts": "mine.example"}, 403),
+        ("other.example", "https://other.example", {"api_key": KEY, "host": "0.0.0.0"}, 200),
+        ("other.example", None, {"api_key": KEY, "allowed_hosts": "mine.example"}, 403),
+    ],
+)
+def test_it_answers_only_its_own_hosts(detector, host, origin, options, status):
+    client = TestClient(create_app(detector, ServerOptions(**options)))
+    headers = {"Host": host, "Authorization": f"Bearer {KEY}"} | ({"Origin": origin} if origin else {})
+    assert client.post("/v1/score", json={"question": QUESTION}, headers=headers).status_code == status
+    assert client.get("/health", headers=headers).status_code == (200 if "api_key" in options else status)
+
+
+@pytest.mark.parametrize("host", ["*", "https://mine.example", "mine.example:443"])
+def test_an_allowed_host_that_could_never_match_is_refused(host):
+    with pytest.raises(RivalryError, match="no scheme, port or wildcard"):
+        ServerOptions.checked({"allowed_hosts": host})
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_only_its_owner_lets_it_quote_fitting_questions(detector, allowed):
+    client = TestClient(create_app(detector, ServerOptions(quote_questions=allowed)), "http://localhost")
+    explanation = client.post("/v1/score", json={"question": QUESTION, "explain": True}).json()["explanation"]
+    features = [feature for candidate in explanation for feature in candidate["features"]]
+    assert features and any(feature["fires_on"] for feature in features) == allowed
+    assert client.post("/v1/score", json={"question": QUESTION, "quote_questions": True}).status_code == 400
 
 
 def test_waiting_requests_share_a_call_and_a_fault_spares_the_next():

@@ -210,8 +210,8 @@ def _fit_probe(
 
 def _kernel_root(landmarks: np.ndarray) -> np.ndarray:
     """The Cholesky factor of the landmarks' kernel, worked out in place."""
-    kernel = np.empty((len(landmarks), len(landmarks)))
+    kernel = np.empty((len(landmarks), len(landmarks)), np.float32)
     for rows in _blocks(len(landmarks)):
         kernel[rows] = _kernel(landmarks[rows], landmarks)
-    kernel[np.diag_indices_from(kernel)] += 0.01
-    return cholesky(kernel.T, lower=True, overwrite_a=True).astype(np.float32)
+    kernel[np.diag_indices_from(kernel)] += 0.01  # far above rounding error, even where landmarks coincide
+    return cholesky(kernel.T, lower=True, overwrite_a=True)
