@@ -161,7 +161,7 @@ def parts(detector, data, options):
     statistics = token_statistics(data.evidence.table, data.texts)
     data.compare("Token statistics alone", statistics[held] @ weigh(statistics[fitting], data.right[fitting])[0], held)
     sae, place = detector.explainer.sae, detector.card.layers.index(detector.explainer.layer)
-    features = [sae.measure(data.evidence.states(name, place))[0].toarray() for name in ("prompt end", "answer end")]
+    features = [sae.encode(data.evidence.states(name, place)) for name in ("prompt end", "answer end")]
     both = np.hstack(features) / np.hstack(features)[fitting].std()
     probe = LogisticRegression(C=0.003, max_iter=500).fit(both[fitting], data.right[fitting]).decision_function(both)
     odds = np.log(data.prediction.probabilities / (1 - data.prediction.probabilities))
@@ -240,7 +240,7 @@ def explanations(detector, data, options):
     rows, explainer = data.held[:100], detector.explainer
     decoder = explainer.sae.decoder
     states = data.evidence.rows(rows).states("prompt end", detector.card.layers.index(explainer.layer))
-    all_sizes = explainer.sae.measure(states)[0].toarray() * np.linalg.norm(decoder, axis=1)
+    all_sizes = explainer.sae.encode(states) * explainer.sae.scales(states)[:, None] * np.linalg.norm(decoder, axis=1)
     cases = []
     for judgement, sizes in zip(detector.ask(data.texts[rows].tolist()), all_sizes, strict=True):
         if len(judgement.explanation) > 1 and (named := [each.feature for each in judgement.explanation[0].features]):

@@ -48,11 +48,15 @@ def test_a_question_unlike_the_fitted_ones_is_flagged(detector):
     assert detector.card.held_out.unfamiliar < 0.06
 
 
-def test_a_named_features_push_is_what_removing_it_does(detector, llama):
-    reference = Reference(llama, PAPER_PROMPT)
-    judged = next(
-        each for each in detector.ask(QUESTIONS, quote_questions=True) if all(c.features for c in each.explanation[:2])
-    )
+@pytest.mark.parametrize("normalisation", ["none", "layer_norm"])
+def test_a_named_features_push_is_what_removing_it_does(detector, llama, tmp_path, normalisation):
+    folder = shutil.copytree(detector.folder, tmp_path / "copy")
+    (config,) = folder.glob("sae/*/cfg.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"normalize_activations": normalisation}))
+    detector, reference = Detector.load(folder), Reference(llama, PAPER_PROMPT)
+    judged = next(each for each in detector.ask(QUESTIONS) if all(c.features for c in each.explanation[:2]))
+    sae = detector.explainer.sae
+    state = torch.tensor(detector.model.respond([judged.question], [sae.layer])[0].states)
     own, rival = judged.explanation[:2]
     assert own.answer == judged.answer != rival.answer
 
@@ -62,10 +66,10 @@ def test_a_named_features_push_is_what_removing_it_does(detector, llama):
 
     for candidate, sign in ((own, 1), (rival, -1)):
         feature, before = candidate.features[0], lead()
-        removal = -feature.activation * torch.tensor(detector.explainer.sae.decoder[feature.feature])
+        removal = (sae.clamp(state, [0], [feature.feature], [0.0]) - state)[0]
         with reference.steering(feature.layer, removal):
             assert sign * (before - lead()) == pytest.approx(feature.push, abs=0.01)
-        assert feature.push > 0 and len(feature.promotes) == 6 and feature.fires_on
+        assert feature.push > 0 and len(feature.promotes) == 6 and not feature.fires_on
 
 
 def test_answers_made_elsewhere(detector):
@@ -86,7 +90,7 @@ def test_answers_made_elsewhere(detector):
         detector.ask(["word " * 400])
 
 
-@pytest.mark.parametrize("given", [".1", "−1", "-1", ">1", "1%", "not 1"])
+@pytest.mark.parametrize("given", [".1", "−1", "-1", ">1", "0.1", "not 1"])
 def test_another_number_does_not_inherit_the_probability(detector, monkeypatch, given):
     assess = detector._assess
 

@@ -98,12 +98,11 @@ class Explainer:
         quote: bool,
     ) -> dict[tuple[int, int], list[Feature]]:
         """Those that push hardest for each candidate, by its question's row and its place among the openings."""
-        decoder = sae.decoder
-        activations = sae.measure(states)[0].toarray()
+        decoder, activations = sae.decoder, sae.encode(states)
         sizes = activations * np.linalg.norm(decoder, axis=1)
         tried = np.argsort(-sizes, axis=1)[:, : np.clip((sizes > 0).sum(axis=1).max(), 1, _TRIED)]
         strengths = np.take_along_axis(activations, tried, axis=1)
-        removals = -(strengths[..., None] * decoder[tried]).transpose(1, 0, 2)
+        removals = -((strengths * sae.scales(states)[:, None])[..., None] * decoder[tried]).transpose(1, 0, 2)
         shifts = logit_shifts(self._model, questions, self.layer, removals, openings)
 
         examples = self._labels.fires_on if quote else {}

@@ -30,7 +30,16 @@ from rivalry.inputs.inputs import Inputs, library_versions
 from rivalry.questions.grading import Grader, grade, grader_name, misgrading_note, same_answer
 from rivalry.questions.table import Question
 from rivalry.results.detector import CARD, FittedDetector, damaged_part, read_card, weights_digest
-from rivalry.results.detector_card import OWN_CONFIDENCE, Budget, Card, ExplainingSae, FittedModel, PartSizes, Predicts
+from rivalry.results.detector_card import (
+    OWN_CONFIDENCE,
+    Budget,
+    Card,
+    ExplainingSae,
+    FeatureLabels,
+    FittedModel,
+    PartSizes,
+    Predicts,
+)
 from rivalry.sae.sae import Sae
 from rivalry.sae.sources import SaeSource, load_sae
 from rivalry.sae.training import train_topk
@@ -134,6 +143,7 @@ class Fitting:
         options, checkpoint = self.options, self.inputs.checkpoint
         progress.note(self.inputs.question_set.describe())
         data = self.labelled
+        self.inputs.close()  # the probes need the memory that the model holds
         self._check_counts(data)
         texts, right, subjects = data.texts, data.right, data.split.subjects
         fitting, setting, held = map(data.split.rows, (FITTING, BUDGET, HELD_OUT))
@@ -153,10 +163,11 @@ class Fitting:
         sae = self._given_sae or self._train_sae(fitted_on, place)
         features, health = sae.measure(data.evidence.rows(held).states("prompt end", place))
         explaining = ExplainingSae(layer=self._sae_layer, unexplained_variance=health.unexplained_variance)
+        labels = FeatureLabels(fires_on={}, openings=[])
         if explaining.describes_states:
             table["rivalry"] = rankable(prompt_rivalry(features, sae.decoder))
-        first_tokens = np.stack(fitted_on.table["first_tokens"].tolist())
-        labels = label_features(sae, fitted_on.states("prompt end", place), texts[fitting].tolist(), first_tokens)
+            first_tokens = np.stack(fitted_on.table["first_tokens"].tolist())
+            labels = label_features(sae, fitted_on.states("prompt end", place), texts[fitting].tolist(), first_tokens)
 
         weights = weights_digest(save(predictor.arrays))
         sizes = {part: len(data.split.rows(part)) for part in (FITTING, BUDGET, HELD_OUT)}
