@@ -6,9 +6,10 @@ from pathlib import Path
 import hypothesis
 import pytest
 import tiny
+from reference import Reference
 
 import rivalry
-from rivalry.questions.prompts import PAPER_PROMPT
+from rivalry.questions.prompts import DEFAULT_PROMPT, PAPER_PROMPT
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
@@ -32,6 +33,13 @@ def public_data():
 @pytest.fixture(scope="session")
 def llama(tmp_path_factory):
     return tiny.save_model(tmp_path_factory.mktemp("models") / "tiny-llama", sharpness=4)
+
+
+@pytest.fixture(scope="session")
+def real():
+    """A real model, and the same one in plain transformers."""
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    return rivalry.Model(name, dtype="float32"), Reference(name, DEFAULT_PROMPT)
 
 
 @pytest.fixture(scope="session")

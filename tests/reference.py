@@ -1,13 +1,14 @@
 """Plain transformers with hooks, one prompt at a time: what the engine must equal."""
 
 from contextlib import ExitStack
+from functools import partial
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 
 class Reference:
-    def __init__(self, name, prompt):
+    def __init__(self, name, prompt="{question}"):
         self.prompt = prompt
         self.tokenizer = AutoTokenizer.from_pretrained(name)
         self.model = AutoModelForCausalLM.from_pretrained(
@@ -15,6 +16,30 @@ class Reference:
         )
         base = self.model.base_model
         self.blocks = base.layers if hasattr(base, "layers") else base.h
+
+    def run(self, ids, edits=(), gradients=False):
+        """Logits, and each block's output. An edit is a layer, its positions or None, and a function of states."""
+        states = []
+
+        def hook(layer, block, inputs, output):
+            hidden = _hidden(output).clone()
+            for _, positions, change in (edit for edit in edits if edit[0] == layer):
+                rows = [place for place in range(len(ids)) if positions is None or place in positions]
+                hidden[0, rows] = change(hidden[0, rows])
+            states.append(hidden)
+            return (hidden, *output[1:]) if isinstance(output, tuple) else hidden
+
+        with ExitStack() as hooks, torch.set_grad_enabled(gradients):
+            for layer, block in enumerate(self.blocks):
+                hooks.enter_context(block.register_forward_hook(partial(hook, layer)))
+            return self.model(torch.tensor([ids]), use_cache=False).logits[0], states
+
+    def write(self, ids, count, edits=()):
+        """Greedy tokens, with no cache."""
+        written = []
+        while len(written) < count and written[-1:] != [self.tokenizer.eos_token_id]:
+            written.append(self.run([*ids, *written], edits)[0][-1].argmax().item())
+        return written
 
     def ids(self, question):
         return torch.tensor([self.tokenizer(self.prompt.format(question=question))["input_ids"]])

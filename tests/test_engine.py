@@ -1,4 +1,6 @@
-from collections import Counter
+"""The engine's calls equal plain transformers with hooks. They need neither SAELens nor, mostly, a network."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -7,256 +9,245 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import Reference
-from scipy.stats import chi2_contingency
 
-from rivalry import Model, RivalryError
-from rivalry.answering.steering import direct_effect, steer
-from rivalry.answering.texts import Reader
-from rivalry.answering.tracing import PLACES, trace
+from rivalry import Add, Clamp, Model, Request
 from rivalry.engine.capacity import Capacity
-from rivalry.engine.decoding import Walker
-from rivalry.engine.packed import PackedRunner
-from rivalry.engine.runners import CachedRunner, PlainRunner
-from rivalry.questions.prompts import DEFAULT_PROMPT, PAPER_PROMPT
 
-SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-QUESTIONS = [
-    "What is the capital of France?",
-    "Who?",
-    "What is the capital of Burkina Faso?",
-    "What is the capital of France?",
-    "Who?\nA: Nobody",  # another prompt is the opening of this one
+TEXTS = [
+    "Q: What is the capital of France?\nA:",
+    "Q: What is the capital of Burkina Faso?\nA: It is",
+    "Q: What is the capital",  # the opening of another
+    "Zoë's café",
 ]
+SMALL = Capacity(tokens_per_tree=120, tokens_per_pass=7, logit_rows=2, scores_at_once=500)
 
 
-def directions(width, lengths):
-    vectors = torch.randn(len(lengths), width, generator=torch.Generator().manual_seed(0))
-    return torch.nn.functional.normalize(vectors) * torch.tensor(lengths)[:, None]
+@dataclass(eq=False)
+class ReluSae:
+    """The least that the engine asks of an SAE."""
+
+    layer: int
+    decoder: np.ndarray
+
+    def clamp(self, states, rows, features, values):
+        directions = torch.as_tensor(self.decoder, device=states.device)[features]
+        return states.index_add(0, rows, (values - (states[rows] * directions).sum(-1).relu())[:, None] * directions)
+
+    def by_hand(self, **values):
+        def change(states):
+            decoder = torch.as_tensor(self.decoder)
+            before = (states @ decoder.T).relu()
+            after = before.clone()
+            after[:, [int(name[1:]) for name in values]] = torch.tensor(list(values.values()))
+            return after @ decoder + (states - before @ decoder)
+
+        return change
 
 
-def assert_equals_reference(model, reference, questions, layers, shares=(0.0, 0.003, 0.03, 1.0)):
-    probabilities, states = map(torch.stack, zip(*map(reference.look, questions), strict=True))
-    responses = model.respond(questions, range(len(reference.blocks)), n=3)
-    torch.testing.assert_close(model.next_token_probabilities(questions), probabilities, atol=5e-5, rtol=1e-3)
-    own = torch.tensor(np.stack([response.states for response in responses]))
-    assert ((own - states).norm(dim=-1) / states.norm(dim=-1)).max() < 1e-4
-    assert [response.greedy.continuation for response in responses] == list(map(reference.greedy, questions))
-    assert [r.greedy.confidence for r in responses] == pytest.approx(probabilities.amax(-1).tolist(), rel=1e-3)
-    for layer in layers:
-        vectors = directions(states.shape[-1], shares) * states[:, layer].norm(dim=-1).mean()
-        flips = model.flips(questions, layer, vectors)
-        assert flips.tolist() == reference.flips(questions, layer, vectors)
-        assert flips.any() and not flips.all()
+def trials(model, length, size=4.0):
+    """Lists of interventions, each with the same as the reference's edits, for a text of `length` tokens."""
+    generator, last = torch.Generator().manual_seed(0), model.depth - 1
+    units = torch.nn.functional.normalize(torch.randn(10, model.width, generator=generator))
+    u, v = size * units[:2]
+    sae, end = ReluSae(last // 2, units[2:].numpy()), length - 1
+    return [
+        ([], []),
+        ([Add(0, u, positions=[2, 3])], [(0, [2, 3], u.add)]),
+        ([Add(last, v.numpy())], [(last, None, v.add)]),
+        ([Clamp(sae, 1, 0), Clamp(sae, 2, size)], [(sae.layer, None, sae.by_hand(f1=0.0, f2=size))]),
+        (
+            [Add(last - 1, v, slice(-2, None)), Add(sae.layer, u, -1), Clamp(sae, 3, size, [-1]), Add(0, v, [1])],
+            [
+                (last - 1, range(end - 1, 10**6), v.add),
+                (sae.layer, [end], u.add),
+                (sae.layer, [end], sae.by_hand(f3=size)),
+                (0, [1], v.add),
+            ],
+        ),
+    ]
+
+
+def sweep(model, texts, size=4.0, only=slice(None)):
+    cases = [(text, *trial) for text in texts for trial in trials(model, len(model.encode([text])[0]), size)[only]]
+    return [Request(text, interventions) for text, interventions, _ in cases], [edits for *_, edits in cases]
+
+
+def assert_close(found, expected, share=1e-3):
+    found, expected = np.asarray(found), expected.detach().numpy()
+    assert found.shape == expected.shape
+    assert (np.linalg.norm(found - expected, axis=-1) <= share * np.linalg.norm(expected, axis=-1) + 1e-6).all()
+
+
+def assert_reads_as_reference(model, reference, texts, **options):
+    requests, all_edits = sweep(model, texts, **options)
+    whole = model.read(requests, range(model.depth))
+    early = model.read(requests, [model.depth // 2, 0], positions=[-1, 1], log_probs=False)
+    for request, edits, reading, partial in zip(requests, all_edits, whole, early, strict=True):
+        ids = reference.tokenizer(request.text)["input_ids"]
+        logits, states = reference.run(ids, edits)
+        assert reading.token_ids == ids and np.isnan(reading.log_probs[0])
+        expected = logits[:-1].log_softmax(-1)[range(len(ids) - 1), ids[1:]]
+        assert reading.log_probs[1:] == pytest.approx(expected.numpy(), abs=5e-3)
+        for layer, state in enumerate(states):
+            assert_close(reading.states[layer], state[0])
+        for layer, state in partial.states.items():
+            assert_close(state, states[layer][0, [-1, 1]])
+
+
+def assert_writes_as_reference(model, reference, texts, count=4, **options):
+    requests, all_edits = sweep(model, texts, **options)
+    written = model.generate(requests, count, layers=[model.depth - 2])
+    for edits, each in zip(all_edits, written, strict=True):
+        assert each.token_ids == reference.write(each.prompt_ids, count, edits)
+        logits, states = reference.run([*each.prompt_ids, *each.token_ids[:-1]], edits)
+        expected = logits[len(each.prompt_ids) - 1 :].log_softmax(-1).amax(-1)
+        assert each.log_probs == pytest.approx(expected.tolist(), abs=5e-3)
+        assert each.text == reference.tokenizer.decode(each.token_ids, skip_special_tokens=True)
+        assert_close(each.states[model.depth - 2], states[-2][0])
+    assert len({each.text for each in written}) > len(texts)
+
+
+def assert_gradients_equal_autograd(model, reference, text, answers, size=4.0):
+    (ids,) = model.encode([text])
+    interventions, edits = trials(model, len(ids), size)[-1]
+    layers = [model.depth - 1, 0, model.depth // 2]
+    found = model.attribute(text, answers, layers, interventions)
+    lead, expected = 0, 0
+    for sign, answer in zip((1, -1), answers, strict=True):
+        said = reference.tokenizer(answer, add_special_tokens=False)["input_ids"] if isinstance(answer, str) else answer
+        logits, states = reference.run([*ids, *said], edits, gradients=True)
+        score = sign * logits[len(ids) - 1 : -1].log_softmax(-1)[range(len(said)), said].sum()
+        gradients = torch.autograd.grad(score, [states[layer] for layer in layers])
+        lead, expected = lead + score.item(), expected + torch.cat(gradients)[:, : len(ids)]
+    assert found.lead == pytest.approx(lead, abs=5e-3)
+    for layer, gradient in zip(layers, expected, strict=True):
+        assert_close(found.gradients[layer].ravel(), gradient.ravel(), 2e-3)
+        assert_close(found.states[layer], states[layer][0, : len(ids)])
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
-def test_engine_equals_plain_transformers(family, tmp_path):
-    model = Model(tiny.save_model(tmp_path, family), PAPER_PROMPT, "float32")
-    assert model.scheduler.uses_tree == (family not in tiny.WITHOUT_TREES)
+def test_every_family_equals_plain_transformers(family, tmp_path):
+    model, reference = Model(tiny.save_model(tmp_path, family), dtype="float32"), Reference(tmp_path)
+    assert model.scheduler.can_cut_tree == (family not in tiny.WITHOUT_TREES)
     assert model.scheduler.uses_tree or model.scheduler.can_cache
-    layers = [0, 1, tiny.DEPTH - 1] if family in ("llama", "gemma2", "gpt2") else [1]
-    assert_equals_reference(model, Reference(tmp_path, PAPER_PROMPT), QUESTIONS, layers)
+    assert_reads_as_reference(model, reference, TEXTS)
+    assert_writes_as_reference(model, reference, TEXTS[::2])
+    assert_gradients_equal_autograd(model, reference, TEXTS[0], (" Burkina Faso", " Peru"))
+    assert_gradients_equal_autograd(model, reference, TEXTS[0], ([5], [9]))
+
+
+def long_text(characters):
+    return " ".join(fact["question"] for fact in tiny.raw_facts()[::7])[:characters]
+
+
+@pytest.mark.parametrize(
+    ("family", "changes"), [("llama", {}), ("gemma3_text", {"sliding_window": 700}), ("lfm2", {})], ids=str
+)
+def test_texts_of_thousands_of_tokens(tmp_path, family, changes):
+    tiny.save_model(tmp_path, family, max_position_embeddings=4096, initializer_range=0.1, **changes)
+    model, reference, text = Model(tmp_path), Reference(tmp_path), long_text(11000)
+    assert len(model.encode([text])[0]) > 2500
+    assert_reads_as_reference(model, reference, [text], only=slice(0, 5, 4))
+    assert_writes_as_reference(model, reference, [text], count=2, only=slice(0, 5, 4))
 
 
 @pytest.mark.parametrize("family", ["gemma2", "gemma3_text", "mistral", "phi3"])
 @pytest.mark.parametrize("in_a_tree", [True, False])
-def test_prompts_longer_than_a_sliding_window_are_exact(tmp_path, family, in_a_tree):
-    model = Model(tiny.save_model(tmp_path, family, sliding_window=12), PAPER_PROMPT)
-    assert model.network.longest_in_a_tree > 12
+def test_texts_past_a_sliding_window(tmp_path, family, in_a_tree):
+    model, reference = Model(tiny.save_model(tmp_path, family, sliding_window=6)), Reference(tmp_path)
+    assert model.network.longest_in_a_tree > 6
     model.scheduler.uses_tree = in_a_tree
-    assert_equals_reference(model, Reference(tmp_path, PAPER_PROMPT), QUESTIONS[1:3], [1])
+    assert_reads_as_reference(model, reference, TEXTS[:2])
+    assert_writes_as_reference(model, reference, TEXTS[1:2])
 
 
-def test_a_rotation_that_changes_with_length_is_exact(tmp_path):
+@pytest.mark.parametrize("in_a_tree", [True, False])
+def test_a_rotation_that_changes_with_length(tmp_path, in_a_tree):
     factors = {"short_factor": [1.0] * 4, "long_factor": [1.0, 2.0, 4.0, 8.0]}
     rope = {"rope_type": "longrope", "rope_theta": 10000.0, "original_max_position_embeddings": 22} | factors
-    tiny.save_model(tmp_path, "phi3", rope_parameters=rope, original_max_position_embeddings=22)
-    questions, reference = ["Who?", "Who? " * 9], Reference(tmp_path, PAPER_PROMPT)
-    expected = torch.stack([reference.look(question)[0] for question in questions])
-    torch.testing.assert_close(
-        Model(tmp_path, PAPER_PROMPT).next_token_probabilities(questions), expected, atol=5e-5, rtol=1e-3
-    )
+    model = Model(tiny.save_model(tmp_path, "phi3", rope_parameters=rope, original_max_position_embeddings=22))
+    model.scheduler.uses_tree = in_a_tree
+    assert_reads_as_reference(model, Reference(tmp_path), ["Who? Who?", "Who? " * 12])
 
 
-def test_a_full_device_gets_smaller_batches_and_the_same_results(llama):
-    model, vectors = Model(llama, DEFAULT_PROMPT), directions(tiny.WIDTH, [1.0, 8.0])
-    expected = model.sample_first_words(QUESTIONS), model.flips(QUESTIONS, 1, vectors).tolist()
-    room = [40]
+def test_blocks_that_share_their_keys_are_steered_exactly(tmp_path):
+    model = Model(tiny.save_model(tmp_path, "gemma4_text", num_kv_shared_layers=2))
+    assert_reads_as_reference(model, Reference(tmp_path), TEXTS[:2])
+    assert_writes_as_reference(model, Reference(tmp_path), TEXTS[:1])
 
-    def run_out(block, inputs):
-        if inputs[0].shape[1] > room[0]:
-            raise torch.OutOfMemoryError("CUDA out of memory")
 
-    model.network.blocks[2].register_forward_pre_hook(run_out)
-    assert (model.sample_first_words(QUESTIONS), model.flips(QUESTIONS, 1, vectors).tolist()) == expected
-    assert model.network.capacity.tokens_per_pass <= 64
-    room[0] = 0
-    with pytest.raises(RivalryError, match="too small for the work on a single prompt"):
-        model.answer(QUESTIONS)
+def test_real_model_equals_plain_transformers(real):
+    model, reference = real
+    text = "The capital of Australia is"
+    assert_reads_as_reference(model, reference, [text], size=150.0)
+    assert_writes_as_reference(model, reference, [text], count=2, size=150.0)
+    assert_gradients_equal_autograd(model, reference, text, (" Canberra", " Sydney"), size=30.0)
 
 
 def test_small_trees_and_passes_change_nothing(llama):
-    model = Model(llama, DEFAULT_PROMPT)
-    words = model.sample_first_words(QUESTIONS)
-    model.network.capacity = Capacity(tokens_per_tree=300, tokens_per_pass=7, rows_per_draw=2, scores_at_once=500)
-    assert model.sample_first_words(QUESTIONS) == words
-    assert_equals_reference(model, Reference(llama, DEFAULT_PROMPT), QUESTIONS, [1])
-
-
-@pytest.mark.parametrize("cached", [True, False])
-def test_plain_batches_give_the_trees_samples(llama, cached):
-    model = Model(llama, PAPER_PROMPT)
-    words = model.sample_first_words(QUESTIONS, seed=3)
-    model.scheduler.uses_tree, model.scheduler.can_cache = False, cached
-    assert model.sample_first_words(QUESTIONS, seed=3) == words
-
-
-def test_real_model_equals_plain_transformers():
-    model, reference = Model(SMOL, DEFAULT_PROMPT, "float32"), Reference(SMOL, DEFAULT_PROMPT)
-    assert model.scheduler.uses_tree
-    assert_equals_reference(model, reference, QUESTIONS[:3], [15], shares=(0.02, 1.0))
-    assert model.respond(QUESTIONS[:1])[0].greedy.text == "Paris"
-
-
-def same_distribution(ours, theirs):
-    counts = Counter(ours), Counter(theirs)
-    common = [word for word, count in (counts[0] + counts[1]).items() if count >= 10]
-    table = [[own[word] for word in common] + [own.total() - sum(own[word] for word in common) + 1] for own in counts]
-    assert len(common) >= 3
-    return chi2_contingency(table).pvalue > 0.001
-
-
-@pytest.mark.parametrize(("family", "top_k"), [("llama", None), ("llama", 3), ("gemma2", None), ("gpt2", None)])
-def test_first_words_are_distributed_as_in_generate(family, top_k, tmp_path):
-    tiny.save_model(tmp_path, family, sharpness=3)
-    ours, others = Model(tmp_path, PAPER_PROMPT, top_k=top_k).sample_first_words(QUESTIONS[:2], n=2000)
-    theirs = Reference(tmp_path, PAPER_PROMPT).first_words(QUESTIONS[0], 2000, top_k or 0)
-    assert same_distribution(ours, theirs)
-    assert not same_distribution(others, theirs)
-
-
-def test_real_first_words_are_distributed_as_in_generate():
-    prompt = "{question}"
-    ours = Model(SMOL, prompt, "float32").sample_first_words(["The capital of Australia is"], n=600)[0]
-    assert same_distribution(ours, Reference(SMOL, prompt).first_words("The capital of Australia is", 200))
-
-
-def test_samples_depend_on_the_seed_and_the_question_alone(llama):
-    model = Model(llama, PAPER_PROMPT)
-    words = model.sample_first_words(QUESTIONS)
-    assert model.sample_first_words(QUESTIONS[2:3]) == words[2:3]
-    assert model.sample_first_words(QUESTIONS, seed=np.int64(1)) != words and words[0] != words[3]
-    whole = model.respond(QUESTIONS, n=20, whole_answers=True)
-    assert [response.first_words for response in whole] == words
-    assert max(len(answer.split()) for answer in whole[0].sampled_answers) > 1
-
-
-@pytest.mark.parametrize("every_token", [True, False])
-def test_steered_answers_and_divergence_equal_hooks(llama, every_token):
-    model, reference = Model(llama, PAPER_PROMPT), Reference(llama, PAPER_PROMPT)
-    own_vectors = directions(tiny.WIDTH, [8.0] * 6).view(2, 3, -1)
-    results = steer(model, QUESTIONS[:3], 1, own_vectors, every_token)
-    for place, (question, result) in enumerate(zip(QUESTIONS, results, strict=False)):
-        before = reference.look(question)[0]
-        for vector, answer, divergence in zip(own_vectors[:, place], result.answers, result.divergences, strict=True):
-            with reference.steering(1, vector, every_token):
-                assert answer.text == reference.greedy(question).strip().split("\n")[0].strip()
-                after = reference.look(question)[0]
-            assert divergence == pytest.approx(float((before * (before / after).log()).sum()), rel=1e-2)
-
-
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_zero_strength_gives_zero_flips(llama, dtype):
-    model = Model(llama, PAPER_PROMPT, dtype)
-    flips = model.flips([fact["question"] for fact in tiny.raw_facts()[::60]], 1, directions(tiny.WIDTH, [0, 5.0, 0]))
-    assert model.scheduler.uses_tree and flips[1].any() and not flips[[0, 2]].any()
-
-
-def test_other_tokens_for_the_same_text_are_no_flip():
-    tokenizer = tiny.tokenizer(bos=False)
-    reader = Reader(tokenizer, max_tokens=10)
-
-    def decided(base, steered):
-        baseline = Walker(0, reader.flip_decided, tokens=tuple(tokenizer(base)["input_ids"]))
-        return reader.flip_decided(
-            Walker(1, reader.flip_decided, baseline=baseline, tokens=tuple(tokenizer(steered)["input_ids"]))
-        )
-
-    assert not decided(" France", "\nfra")
-    assert decided(" France", " Fro")
-
-
-@pytest.fixture(scope="module")
-def network(llama):
-    return Model(llama).network
-
-
-@given(
-    st.lists(
-        st.lists(st.lists(st.integers(2, 5), min_size=1, max_size=12), min_size=1, max_size=30), min_size=1, max_size=3
-    )
-)
-def test_any_growing_tree_equals_plain_passes(network, rounds):
-    def grown(kind):
-        runner = kind(network)
-        return torch.cat([runner.logits_at([runner.tree.insert(text) for text in texts]) for texts in rounds])
-
-    plain = grown(PlainRunner)
-    for kind in (PackedRunner, CachedRunner):
-        torch.testing.assert_close(grown(kind), plain, atol=1e-3, rtol=1e-3)
-
-
-def test_direct_effect_is_the_head_on_the_direction(llama):
-    vectors, plain = directions(tiny.WIDTH, [1.0, 1.0]), Reference(llama, PAPER_PROMPT).model
-    expected = plain.lm_head(plain.model.norm(vectors)).detach()
-    torch.testing.assert_close(direct_effect(Model(llama), vectors).cpu(), expected, atol=1e-4, rtol=1e-4)
-
-
-@pytest.mark.parametrize("tokenizer_adds_bos", [True, False])
-def test_bos_is_added_only_when_asked_and_never_twice(tmp_path, tokenizer_adds_bos):
-    tiny.save_model(tmp_path, bos=tokenizer_adds_bos)
-    assert Model(tmp_path).tokenize(["Who?"])[0].count(0) == tokenizer_adds_bos
-    assert Model(tmp_path, add_bos=True).tokenize(["Who?"])[0].count(0) == 1
-
-
-@pytest.mark.parametrize(
-    ("use", "cause"),
-    [
-        (lambda model: model.flips(QUESTIONS, 4, np.ones((1, 32))), "no layer 4"),
-        (lambda model: model.flips(QUESTIONS, 1, np.ones((1, 31))), "shape"),
-        (lambda model: model.flips(QUESTIONS, 1, np.full((1, 32), np.nan)), "finite"),
-        (lambda model: model.sample_first_words(["word " * 300]), "takes 1 to 246"),
-        (lambda model: model.sample_first_words("Who?"), "list of questions"),
-    ],
-)
-def test_bad_requests_name_their_cause(llama, use, cause):
-    with pytest.raises(RivalryError, match=cause):
-        use(Model(llama))
+    model = Model(llama)
+    model.network.capacity = SMALL
+    assert_reads_as_reference(model, Reference(llama), TEXTS)
+    assert_writes_as_reference(model, Reference(llama), TEXTS[:2])
 
 
 @pytest.mark.parametrize("family", ["llama", "lfm2"])
-def test_a_trace_holds_the_greedy_answer_and_its_states(tmp_path, family):
-    model, reference = Model(tiny.save_model(tmp_path, family), PAPER_PROMPT), Reference(tmp_path, PAPER_PROMPT)
-    traces = trace(model, QUESTIONS, [1, 3])
-    assert [each.answer.text for each in traces] == [answer.text for answer in model.answer(QUESTIONS)]
-    for question, each in zip(QUESTIONS, traces, strict=True):
-        probabilities, states = reference.look(question)
-        assert each.states[PLACES.index("prompt end")] == pytest.approx(states[[1, 3]].numpy(), abs=1e-3)
-        assert each.entropies[0] == pytest.approx(float(torch.special.entr(probabilities).sum()), rel=1e-3)
-        assert each.top_tokens[0].tolist() == probabilities.topk(8).indices.tolist()
+def test_work_goes_on_where_it_was_after_memory_runs_out(tmp_path, family):
+    model, calls = Model(tiny.save_model(tmp_path, family)), []
+    assert model.scheduler.can_cut_tree or model.scheduler.can_cache
+
+    def run_out(head, inputs):
+        calls.append(None)
+        if len(calls) == 3:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    model.module.get_output_embeddings().register_forward_pre_hook(run_out)
+    before = model.network.capacity
+    assert_writes_as_reference(model, Reference(tmp_path), TEXTS[:1])
+    assert model.network.capacity == before.halved()
+    model.network.capacity, calls[:] = Capacity(120, 20, 2, 500), []
+    assert_reads_as_reference(model, Reference(tmp_path), TEXTS)
+    assert model.network.capacity.tokens_per_pass == 10
 
 
-def test_a_given_answer_is_traced_as_if_the_model_had_said_it(llama):
-    (found,) = trace(Model(llama, PAPER_PROMPT), ["Who?"], [2], answers=["Burkina Faso"])
-    whole = Reference(llama, PAPER_PROMPT + " Burkina Faso")
-    ids = whole.ids("Who?")[0]
-    chances = whole.model(ids[None]).logits[0, :-1].softmax(-1).gather(1, ids[1:, None])[found.prompt_tokens - 1 :]
-    assert found.answer.text == "Burkina Faso"
-    assert found.answer.probability == pytest.approx(chances.double().prod().item(), rel=1e-2, abs=0)
-    assert found.states[-1, 0] == pytest.approx(whole.look("Who?")[1][2].numpy(), abs=1e-3)
+@pytest.fixture(scope="module")
+def in_each_runner(llama):
+    models = [Model(llama) for _ in range(3)]
+    for model, cached in zip(models[1:], (True, False), strict=True):
+        model.scheduler.uses_tree, model.scheduler.can_cache = False, cached
+    return models
 
 
-def test_a_traces_question_states_are_the_questions_and_not_a_passages(llama):
-    model = Model(llama, "Q: {question}\nPassage: {passage}\nA:")
-    one, other = trace(model, [{"question": "Who is it?", "passage": text * 30} for text in ("Peru ", "Chad ")], [1])
-    assert one.states[0] == pytest.approx(other.states[0]) and one.states[2] != pytest.approx(other.states[2])
+STEERING = st.lists(st.tuples(st.integers(0, tiny.DEPTH - 1), st.integers(0, 2), st.integers(-3, 3)), max_size=3)
+
+
+@given(st.lists(st.tuples(st.lists(st.integers(2, 4), min_size=1, max_size=8), STEERING), min_size=1, max_size=12))
+def test_any_steered_tree_equals_plain_passes(in_each_runner, cases):
+    vectors = 3 * np.eye(tiny.WIDTH)
+    adds = {each: Add(each[0], vectors[each[1]], slice(each[2], None, 2)) for _, some in cases for each in some}
+    requests = [Request(ids, [adds[each] for each in some], forced=[2, 3]) for ids, some in cases]
+    packed, cached, plain = (model.generate(requests, 3, layers=range(tiny.DEPTH)) for model in in_each_runner)
+    for found, expected in zip(packed + cached, plain + plain, strict=True):
+        assert found.log_probs == pytest.approx(expected.log_probs, abs=1e-2)
+        for layer, states in expected.states.items():
+            assert_close(found.states[layer], torch.tensor(states))
+
+
+def tokens_through_each_block(model, work):
+    counts = [0] * model.depth
+    for layer, block in enumerate(model.network.blocks):
+
+        def count(mlp, inputs, layer=layer):
+            counts[layer] += inputs[0].shape[1]
+
+        block.mlp.register_forward_pre_hook(count)
+    work()
+    return counts
+
+
+def test_a_sweep_shares_all_before_it_and_stops_after_the_last_block_needed(llama):
+    model, ids = Model(llama), list(range(2, 22))
+    assert model.scheduler.can_cut_tree
+    requests = [Request(ids, [Add(1, np.full(tiny.WIDTH, strength), positions=[-3])]) for strength in range(10)]
+    counts = tokens_through_each_block(model, lambda: model.read([*requests, [*ids[:5], 99]], [2], log_probs=False))
+    assert counts == [21, 21, 21 + 9 * 3, 0]

@@ -2,18 +2,28 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import tiny
 import torch
+from huggingface_hub import errors
 from reference import Reference
 from tokenizers.processors import TemplateProcessing
-from transformers import AutoModelForCausalLM, AutoTokenizer, Gemma3Config, Gemma3ForConditionalGeneration
+from transformers import (
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    Gemma3Config,
+    Gemma3ForConditionalGeneration,
+    Mistral3Config,
+    Mistral3ForConditionalGeneration,
+)
 
 from rivalry import Model, RivalryError
 from rivalry.answering.chat import chat_prompt
 from rivalry.engine import loading
 from rivalry.engine.checkpoint import find_checkpoint
+from rivalry.engine.devices import choose_dtype
 from rivalry.questions.prompts import PAPER_PROMPT
 
 QUESTIONS = ["What is the capital of France?", "Who is {it}?"]
@@ -69,12 +79,63 @@ def test_an_end_token_that_the_tokenizer_appends_is_left_off(tmp_path):
     assert model.tokenizer("Who?")["input_ids"][-1] == 1 and model.tokenize(QUESTIONS) == expected
 
 
-def test_other_files_beside_a_model_leave_it_the_same_model(tmp_path):
-    before = find_checkpoint(tiny.save_model(tmp_path)).revision
-    (tmp_path / "eval_results.json").write_text("{}")
-    assert find_checkpoint(tmp_path).revision == before
-    edit_json(tmp_path / "generation_config.json", eos_token_id=5)
-    assert find_checkpoint(tmp_path).revision != before
+def test_a_template_that_always_thinks_is_refused_for_short_answers(tmp_path):
+    (tiny.save_model(tmp_path) / "chat_template.jinja").write_text("{{ messages[0].content }}[model]<think>\n")
+    with pytest.raises(RivalryError, match="always opens a thought"):
+        chat_prompt(find_checkpoint(tmp_path), "{question}")
+
+
+def test_the_tokenizers_and_the_templates_end_tokens_end_a_reply(tmp_path):
+    tiny.save_model(tmp_path, eos_token_id=9)
+    assert Model(tmp_path).end_tokens == {1, 9}
+    (tmp_path / "chat_template.jinja").write_text("{% for turn in messages %}{{ turn.content }}<s>\n{% endfor %}")
+    assert Model(tmp_path).end_tokens == {0, 1, 9}
+
+
+def test_mistral3_answers_from_its_text_part(tmp_path):
+    text = tiny.FAMILIES["mistral"] | {"model_type": "mistral", "vocab_size": 700, "initializer_range": 0.25}
+    vision = {"model_type": "pixtral", "hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
+    config = Mistral3Config(text_config=text, vision_config=vision | {"num_hidden_layers": tiny.DEPTH})
+    whole = Mistral3ForConditionalGeneration(config).eval()
+    whole.save_pretrained(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    (reading,) = Model(tmp_path).read(QUESTIONS[:1], logits=True)
+    assert reading.logits == pytest.approx(whole(torch.tensor([reading.token_ids])).logits[0].detach(), abs=1e-3)
+
+
+def test_half_precision_is_kept_on_a_mac_and_inside_a_wrapper(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_macos_or_newer", lambda major, minor: True)
+    assert choose_dtype("auto", "mps", Gemma3Config(text_config={"dtype": "bfloat16"})) == "bfloat16"
+    assert choose_dtype("auto", "mps", Gemma3Config()) == "float32"
+
+
+def test_a_device_that_holds_no_numbers_is_refused(llama):
+    with pytest.raises(RivalryError, match="give cpu, cuda"):
+        Model(llama, device="meta")
+
+
+def hub_error(kind, status):
+    return kind("", response=SimpleNamespace(status_code=status, headers={}, request=None))
+
+
+@pytest.mark.parametrize(
+    ("error", "cause", "message"),
+    [
+        (errors.LocalEntryNotFoundError(""), hub_error(errors.HfHubHTTPError, 429), "rate limit"),
+        (errors.LocalEntryNotFoundError(""), hub_error(errors.HfHubHTTPError, 503), "status 503"),
+        (errors.LocalEntryNotFoundError(""), ConnectionError(), "Check the network"),
+        (hub_error(errors.RevisionNotFoundError, 404), None, "no branch, tag or commit 'v2'"),
+        (hub_error(errors.GatedRepoError, 403), None, "accept its licence"),
+        (hub_error(errors.RepositoryNotFoundError, 401), None, "If it is private"),
+    ],
+)
+def test_a_failed_download_names_its_cause(monkeypatch, error, cause, message):
+    def fail(*arguments, **options):
+        raise error from cause
+
+    monkeypatch.setattr("rivalry.engine.hub.hf_hub_download", fail)
+    with pytest.raises(RivalryError, match=message):
+        Model("some/model", revision="v2")
 
 
 def test_a_multimodal_gemma_answers_from_its_text_part(tmp_path):
@@ -121,6 +182,8 @@ def test_a_model_takes_several_gpus_only_if_it_needs_them(llama, monkeypatch):
     assert placement(size, replace(checkpoint, device="cuda:1")) == {"device_map": "cuda:1"}
     with pytest.raises(RivalryError, match="the GPUs have room"):
         placement(size // 2)
+    checkpoint.config.quantization_config = {"quant_method": "awq", "bits": 4}
+    assert placement(size // 2)["device_map"] == "balanced"
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="it needs two GPUs")

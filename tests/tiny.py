@@ -82,12 +82,16 @@ def tokenizer(bos=True):
     return PreTrainedTokenizerFast(tokenizer_object=backend, bos_token="<s>", eos_token="</s>")
 
 
-def save_model(folder, family="llama", sharpness=1.0, bos=True, **changes):
+def config(family="llama", **changes):
     """Weights are larger than usual, so that the prompt matters and distributions are far from flat."""
     tokens = {"vocab_size": len(tokenizer()), "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": None}
     options = FAMILIES[family] | tokens | {"initializer_range": 0.25, "tie_word_embeddings": False} | changes
+    return AutoConfig.for_model(family, **options)
+
+
+def save_model(folder, family="llama", sharpness=1.0, bos=True, **changes):
     torch.manual_seed(0)
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **options))
+    model = AutoModelForCausalLM.from_config(config(family, **changes))
     model.get_output_embeddings().weight.data *= sharpness
     model.save_pretrained(folder)
     tokenizer(bos).save_pretrained(folder)

@@ -10,6 +10,13 @@ if TYPE_CHECKING:
     from rivalry.api.stored_study import load_study as load_study
     from rivalry.api.study import run_study as run_study
     from rivalry.detector.detector import Detector as Detector
+    from rivalry.engine.decoding import Stream as Stream
+    from rivalry.engine.interventions import Add as Add
+    from rivalry.engine.interventions import Clamp as Clamp
+    from rivalry.engine.records import Attribution as Attribution
+    from rivalry.engine.records import Generation as Generation
+    from rivalry.engine.records import Reading as Reading
+    from rivalry.engine.records import Request as Request
     from rivalry.errors import RivalryError as RivalryError
     from rivalry.questions.grading import grade as grade
     from rivalry.sae.sae import Sae as Sae
@@ -22,10 +29,17 @@ if TYPE_CHECKING:
 
 # Imported on first use: PyTorch and SAELens take seconds to load.
 _HOMES = {
+    "Add": "engine.interventions",
+    "Attribution": "engine.records",
+    "Clamp": "engine.interventions",
     "Detector": "detector.detector",
+    "Generation": "engine.records",
     "Model": "answering.model",
+    "Reading": "engine.records",
+    "Request": "engine.records",
     "RivalryError": "errors",
     "Sae": "sae.sae",
+    "Stream": "engine.decoding",
     "Study": "api.stored_study",
     "compare_rivalry": "stats.excess",
     "fit_detector": "api.detector",

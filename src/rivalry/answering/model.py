@@ -1,41 +1,34 @@
-"""A language model behind a prompt. All that is done with it works the same way:
+"""The engine, with a prompt for questions and rules for short answers."""
 
-1. Tokenise the prompts and sort them, so that neighbours share their openings.
-2. Put as many as fit into one token tree.
-3. Start walkers at each prompt's last token: greedy, sampling or steered.
-4. Advance them together, computing each distinct node once, until each has said what was asked.
-"""
-
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rivalry.answering import steering
-from rivalry.answering.texts import WORD_TOKENS, Answer, Reader
+from rivalry.answering.texts import ENDS_IN_A_THOUGHT, WORD_TOKENS, Answer, AnswerRules, Format1Rules
 from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
-from rivalry.engine.decoding import Walker, Watch, walk
-from rivalry.engine.loading import lay_out_for_processor, load_module, load_tokenizer
-from rivalry.engine.network import Network
-from rivalry.engine.runners import Runner
-from rivalry.engine.scheduling import Plan, Prompts, Scheduler
+from rivalry.engine.decoding import Stream
+from rivalry.engine.engine import Engine
+from rivalry.engine.interventions import Add
+from rivalry.engine.records import Generation, Request
 from rivalry.errors import RivalryError
 from rivalry.progress import Advance, silent
 from rivalry.questions.prompts import DEFAULT_PROMPT, Prompt, Questions
-from rivalry.store.digests import random_stream
+from rivalry.stats.measures import as_matrix
 
-T = TypeVar("T")
-_MOST_CHARACTERS_A_TOKEN = 100
+FROM_THE_LAST_TOKEN = slice(-1, None)
+"""Where the paper steers: the prompt's last token, and every generated one."""
+_THINKS = (
+    "Thinking leaves no room for a short answer. Use a prompt that closes the thought, or a model that doesn't think."
+)
 
 
 @dataclass(frozen=True)
 class Response:
-    """All that one prefill yields for one question."""
+    """All that one pass over a question's prompt yields."""
 
     prompt_tokens: int
     greedy: Answer
@@ -45,51 +38,64 @@ class Response:
     """[layers, width]: each block's output at the last prompt token."""
 
 
-class Model:
+class Model(Engine):
+    """A causal language model: a Hub name, a folder, or a loaded transformers model with its `tokenizer`.
+
+    `read`, `generate`, `stream` and `attribute` take any text as it is. `answer`, `respond`, `sample_first_words`
+    and `flips` take questions, and put each into `prompt`. A loaded model is used in place, and is left as it was.
+    """
+
     def __init__(
         self,
-        model: str | Path | Checkpoint,
+        model: Any,
         prompt: str = DEFAULT_PROMPT,
         dtype: str = "auto",
         device: str = "auto",
         *,
+        tokenizer: Any = None,
+        revision: str | None = None,
         top_k: int | None = None,
         answer_tokens: int = 10,
         add_bos: bool = False,
         trust_remote_code: bool = False,
     ) -> None:
+        if not isinstance(prompt, str):
+            raise RivalryError("The second argument is the prompt. Give a tokenizer by name, as tokenizer=.")
         self.prompt = Prompt(prompt)
-        self.checkpoint = (
-            model if isinstance(model, Checkpoint) else find_checkpoint(model, None, device, dtype, trust_remote_code)
-        )
-        self.tokenizer = load_tokenizer(self.checkpoint)
-        self.network = Network(load_module(self.checkpoint))
-        lay_out_for_processor(self.network.module)
-        self._known_tokens = self.network.module.get_input_embeddings().weight.shape[0]
-        self.top_k = top_k
-        self.add_bos = add_bos
-        self.reader = Reader(self.tokenizer, answer_tokens)
-        self._longest_walk = max(answer_tokens, WORD_TOKENS)
-        ends = self.network.module.generation_config.eos_token_id
-        self._end_tokens = set(np.atleast_1d(self.tokenizer.eos_token_id if ends is None else ends).tolist())
-        probe = self.tokenizer("The river runs past the old town to the sea")["input_ids"]
-        # A tokenizer saved for fine-tuning may close each text, and no answer would follow that.
-        self._closes_texts = probe[-1:] == [self.tokenizer.eos_token_id]
-        if len(probe) < 5:
-            raise RivalryError(f"{self.checkpoint.name} has no working tokenizer: save one beside the weights.")
-        self.scheduler = Scheduler(self.network, probe[:10])
+        if ENDS_IN_A_THOUGHT.search(prompt):
+            raise RivalryError(f"The prompt ends by opening a thought. {_THINKS}")
+        if not isinstance(model, Checkpoint):
+            model = find_checkpoint(model, revision, device, dtype, trust_remote_code, tokenizer)
+        super().__init__(model)
+        self.top_k, self.add_bos = top_k, add_bos
+        self.rules = AnswerRules(self.decode, answer_tokens)
+
+    def tokenize(self, questions: Questions) -> list[list[int]]:
+        """Each question's whole prompt. One that leaves no room for an answer is refused."""
+        if isinstance(questions, str):
+            raise RivalryError("Give a list of questions, not one string.")
+        bos = self.tokenizer.bos_token_id if self.add_bos else None
+        prompts = self.encode(map(self.render, questions), self._longest_answer + (bos is not None))
+        return [tokens if bos in (None, tokens[0]) else [bos, *tokens] for tokens in prompts]
+
+    def render(self, question: str | Any) -> str:
+        """A question's prompt. A space at its end would split the answer's first token, which starts with one."""
+        text = self.prompt.render(question)
+        return text if isinstance(self.rules, Format1Rules) else text.rstrip(" \t")
+
+    def answer(self, questions: Questions) -> list[Answer]:
+        """Greedy answers, each stopped at the end of its line, with their probabilities."""
+        written = self.generate(self.tokenize(questions), self.rules.max_tokens, stop=self.rules.line_ended)
+        self._refuse_thinking(written)
+        return list(map(self.rules.answer, written))
 
     def sample_first_words(self, questions: Questions, n: int = 20, seed: int = 0) -> list[list[str]]:
         """`n` first words for each question, lower-cased, sampled at temperature 1."""
-        prompts = self.tokenize(questions)
-        draws = _Draws(prompts, seed, n, self._longest_walk)
-
-        def sample(runner: Runner, own: Prompts) -> list[list[str]]:
-            teams = [draws.walkers(runner, index, self.reader.word_ended) for index in own]
-            self.walk(runner, [walker for team in teams for walker in team])
-            return [list(map(self.reader.first_word, team)) for team in teams]
-
-        return self.for_each(prompts, Plan(n, WORD_TOKENS), sample)
+        sampling: dict[str, Any] = {"temperature": 1, "top_k": self.top_k, "samples": n, "seed": seed}
+        written = self.generate(
+            self.tokenize(questions), WORD_TOKENS, stop=self.rules.word_ended, log_probs=False, **sampling
+        )
+        return [list(map(self.rules.first_word, samples)) for samples in in_groups(written, n)]
 
     def respond(
         self,
@@ -100,110 +106,115 @@ class Model:
         whole_answers: bool = False,
         advance: Advance = silent,
     ) -> list[Response]:
-        """The greedy answer, `n` samples and the activations at `layers`, all from one prefill."""
-        reader = self.reader
-        finished = reader.word_and_line_ended if whole_answers else reader.word_ended
-        prompts = self.tokenize(questions)
-        draws = _Draws(prompts, seed, n, self._longest_walk)
-
-        def respond(runner: Runner, own: Prompts) -> Iterable[Response]:
-            ends = [runner.tree.insert(tokens) for tokens in own.values()]
-            greedy = [Walker(end, reader.at_limit) for end in ends]
-            teams = [draws.walkers(runner, index, finished) for index in own]
-            self.walk(runner, greedy + [walker for team in teams for walker in team])
-            states = runner.states(ends).float().cpu().numpy() if layers else np.empty((len(ends), 0, 0))
-            for tokens, walker, team, own_states in zip(own.values(), greedy, teams, states, strict=True):
-                answers = [reader.line(each.tokens[: reader.max_tokens]) for each in team] if whole_answers else None
-                words = list(map(reader.first_word, team))
-                yield Response(len(tokens), reader.answer(walker), words, answers, own_states)
-
-        return self.for_each(prompts, Plan(n + 1, self._longest_walk, layers), respond, advance)
-
-    def answer(self, questions: Questions) -> list[Answer]:
-        """Greedy answers alone, each stopped at the end of its line."""
-
-        def answer(runner: Runner, own: Prompts) -> Iterable[Answer]:
-            walkers = [Walker(runner.tree.insert(tokens), self.reader.line_ended) for tokens in own.values()]
-            self.walk(runner, walkers)
-            return map(self.reader.answer, walkers)
-
-        return self.for_each(self.tokenize(questions), Plan(1, self.reader.max_tokens), answer)
+        """The greedy answer, `n` samples and the last prompt token's states at `layers`, all from one pass."""
+        rules, requests = self.rules, []
+        stop = rules.word_and_line_ended if whole_answers else rules.word_ended
+        for prompt in self.tokenize(questions):
+            requests.append(Request(prompt, max_tokens=rules.max_tokens, positions=[-1]))
+            requests += [Request(prompt, temperature=1, samples=n, stop=stop)] * bool(n)
+        stream = self.stream(requests, self._longest_answer, top_k=self.top_k, seed=seed, layers=layers, positions=[])
+        groups = in_groups(run(stream, n + 1, advance), n + 1)
+        self._refuse_thinking([greedy for greedy, *_ in groups])
+        return [
+            Response(
+                len(greedy.prompt_ids),
+                rules.answer(greedy),
+                list(map(rules.first_word, samples)),
+                [rules.line(each.token_ids[: rules.max_tokens]) for each in samples] if whole_answers else None,
+                np.array([greedy.states[layer][0] for layer in layers]).reshape(len(layers), self.width),
+            )
+            for greedy, *samples in groups
+        ]
 
     def next_token_probabilities(self, questions: Questions) -> Tensor:
-        """[questions, vocabulary]"""
-
-        def look(runner: Runner, own: Prompts) -> Tensor:
-            return runner.logits_at([runner.tree.insert(tokens) for tokens in own.values()]).softmax(-1).cpu()
-
-        rows = self.for_each(self.tokenize(questions), Plan(1, 1), look)
-        return torch.stack(rows) if rows else torch.empty(0, self.network.config.vocab_size)
+        """[questions, vocabulary]: what follows each question's prompt."""
+        readings = self.read(self.tokenize(questions), positions=[-1], log_probs=False, logits=True)
+        rows = [torch.as_tensor(reading.logits)[0].softmax(-1) for reading in readings]
+        return torch.stack(rows) if rows else torch.empty(0, self.module.config.get_text_config().vocab_size)
 
     def flips(self, questions: Questions, layer: int, vectors: Any, advance: Advance = silent) -> np.ndarray:
         """[vectors, questions]: whether the greedy text changes when a vector is added to the output of
-        block `layer`, at the last prompt token and at every generated one."""
-        return steering.flips(self, questions, layer, vectors, advance)
+        block `layer`, at the last prompt token and at every generated one. Texts compare as in the paper."""
+        requests = self.steered_requests(questions, layer, vectors)
+        stream, size = self.stream(requests, self.rules.max_tokens, log_probs=False), len(vectors) + 1
+        groups = in_groups(stream.generations, size)
+        baselines = {each: group[0] for group in groups for each in group}
+        for advanced in steps(stream, size, advance):
+            for generation in advanced:
+                if _conflict(generation.text, baselines[generation].text):
+                    stream.cancel(generation)
+        flipped = [[_compared(each.text) != _compared(base.text) for each in steered] for base, *steered in groups]
+        return np.array(flipped, dtype=bool).reshape(len(questions), len(vectors)).T
 
-    def tokenize(self, questions: Questions) -> list[list[int]]:
-        """Each question's whole prompt. One that leaves no room for an answer is refused."""
-        if isinstance(questions, str):
-            raise RivalryError("Give a list of questions, not one string.")
-        texts = [self.prompt.render(question) for question in questions]
-        room = self.network.context_length - self._longest_walk
-        # A text far too long is cut first, so that refusing it takes no time.
-        cut = [text[: int(min(len(text), (room + 1) * _MOST_CHARACTERS_A_TOKEN))] for text in texts]
-        prompts = [self._framed(ids) for ids in self.tokenizer(cut, verbose=False)["input_ids"]] if texts else []
-        for question, text, kept, tokens in zip(questions, texts, cut, prompts, strict=True):
-            name = f"The prompt of {(question if isinstance(question, str) else question['question'])[:60]!r}"
-            if len(kept) < len(text) or not 0 < len(tokens) <= room:
-                raise RivalryError(
-                    f"{name} has {len(tokens)} tokens or more, and {self.checkpoint.name} takes 1 to {room} before an answer."
-                )
-            if max(tokens) >= self._known_tokens:
-                raise RivalryError(
-                    f"{name} has the token {self.tokenizer.decode(max(tokens))!r}, which the model lacks."
-                )
-        return prompts
+    def steered_requests(
+        self, questions: Questions, layer: int, vectors: Any, positions: Any = FROM_THE_LAST_TOKEN
+    ) -> list[Request]:
+        """For each question, its prompt unsteered, and then under each of `vectors`.
 
-    def for_each(
-        self,
-        prompts: Sequence[list[int]],
-        plan: Plan,
-        work: Callable[[Runner, Prompts], Iterable[T]],
-        advance: Advance = silent,
-    ) -> list[T]:
-        """A result for each prompt. `work` gets a runner and the prompts for its tree, and gives theirs."""
-        for layer in plan.layers if plan.steered is None else [plan.steered]:
-            self.checkpoint.check_layer(layer)
-        results: dict[int, T] = {}
-        for own, found in self.scheduler.trees(prompts, plan, lambda runner, own: list(work(runner, own))):
-            results.update(zip(own, found, strict=True))
-            advance(len(own))
-        return [results[index] for index in range(len(prompts))]
+        They are [vectors, width], or [vectors, questions, width] where each question has its own.
+        """
 
-    def walk(
-        self, runner: Runner, walkers: Sequence[Walker], watch: Watch | None = None, tokens_only: bool = False
-    ) -> None:
-        walk(runner, walkers, self._end_tokens, self.top_k, watch, tokens_only)
+        def adds(some: Any) -> list[list[Add]]:
+            if not len(matrix := as_matrix(some, "vectors")) or matrix.shape[1] != self.width:
+                raise RivalryError(f"vectors must have the shape [1 or more, {self.width}], not {matrix.shape}.")
+            return [[Add(layer, vector, positions)] for vector in matrix]
 
-    def _framed(self, tokens: list[int]) -> list[int]:
-        tokens = tokens[:-1] if self._closes_texts else tokens
-        bos = self.tokenizer.bos_token_id
-        return [bos, *tokens] if self.add_bos and bos is not None and tokens[:1] != [bos] else tokens
+        self.checkpoint.check_layer(layer)
+        prompts = self.tokenize(questions)
+        if np.ndim(vectors) == 3 and np.shape(vectors)[1] != len(prompts):
+            raise RivalryError(f"There are vectors for {np.shape(vectors)[1]} questions, and {len(prompts)} questions.")
+        by_question = zip(*map(adds, vectors), strict=True) if np.ndim(vectors) == 3 else [adds(vectors)] * len(prompts)
+        requests = []
+        for prompt, variants in zip(prompts, by_question, strict=True):
+            requests += [Request(prompt), *(Request(prompt, each) for each in variants)]
+        return requests
+
+    def use_format_1_rules(self) -> None:
+        """Read answers as a detector of format 1 was calibrated on them."""
+        self.rules = Format1Rules(self.decode, self.rules.max_tokens)
+        listed = self.module.generation_config.eos_token_id
+        self.end_tokens = set(np.atleast_1d(self.tokenizer.eos_token_id if listed is None else listed).tolist())
+
+    @property
+    def _longest_answer(self) -> int:
+        return max(self.rules.max_tokens, WORD_TOKENS)
+
+    def _refuse_thinking(self, written: Sequence[Generation]) -> None:
+        if 2 * sum(self.rules.thinks(each.token_ids) for each in written) > len(written):
+            raise RivalryError(f"{self.checkpoint.label} thinks before it answers this prompt. {_THINKS}")
 
 
-class _Draws:
-    """Each prompt's random numbers. They ignore which other prompts are asked, and a repeat gets new ones."""
+def in_groups(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
-    def __init__(self, prompts: Sequence[list[int]], seed: int, n: int, steps: int) -> None:
-        self._prompts, self._seed, self._shape = prompts, seed, (steps, n)
-        seen: Counter[tuple[int, ...]] = Counter()
-        self._repeats = []
-        for prompt in map(tuple, prompts):
-            self._repeats.append(seen[prompt])
-            seen[prompt] += 1
 
-    def walkers(self, runner: Runner, index: int, finished: Callable[[Walker], bool]) -> list[Walker]:
-        prompt, repeat = self._prompts[index], self._repeats[index]
-        draws = random_stream(self._seed, prompt, repeat) if repeat else random_stream(self._seed, prompt)
-        end = runner.tree.insert(prompt)
-        return [Walker(end, finished, own) for own in draws.random(self._shape).T]
+def steps(stream: Stream, per_question: int, advance: Advance) -> Iterator[list[Generation]]:
+    """A stream's steps, with its progress counted in questions."""
+    finished = 0
+    for advanced in stream:
+        yield advanced
+        before, finished = finished, finished + _count_finished(advanced)
+        advance(finished // per_question - before // per_question)
+
+
+def run(stream: Stream, per_question: int, advance: Advance) -> list[Generation]:
+    for _ in steps(stream, per_question, advance):
+        pass
+    return stream.generations
+
+
+def _count_finished(generations: Iterable[Generation]) -> int:
+    return sum(each.finish_reason is not None for each in generations)
+
+
+def _compared(text: str) -> str:
+    return text.strip().lower()
+
+
+def _conflict(first: str, second: str) -> bool:
+    """Other tokens may still spell the same text, so two have parted only once neither starts the other."""
+    if first == second:
+        return False
+    # A replacement mark at the end may be half of a character.
+    first, second = (_compared(text).rstrip("\ufffd").rstrip().casefold() for text in (first, second))
+    return not (first.startswith(second) or second.startswith(first))

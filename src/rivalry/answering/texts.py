@@ -1,75 +1,84 @@
-"""Tokens as text: what a continuation says, and when it has said enough."""
+"""Where a first word and a short answer begin and end, in what a model wrote."""
 
 import math
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
 
-from rivalry.engine.decoding import Walker
+from rivalry.engine.records import Generation
 
 WORD_TOKENS = 5
+_THOUGHT = r"<think(?:ing)?>|\[THINK\]|<\|?(?:begin_of_thought|START_THINKING|channel)\|?>(?:analysis|thought)?"
+OPENS_A_THOUGHT, ENDS_IN_A_THOUGHT = re.compile(rf"\s*(?:{_THOUGHT})"), re.compile(rf"(?:{_THOUGHT})\s*\Z")
 
 
 @dataclass(frozen=True)
 class Answer:
+    """A model's short answer to a question."""
+
     continuation: str
     """All that was generated."""
     text: str
-    """The answer alone: the first line that isn't empty."""
+    """The answer alone: the first line. It is empty if the model broke the line at once, or began to think."""
     confidence: float
-    """The first token's probability."""
+    """The probability of the answer's first token, together with any bare space before it."""
     probability: float
     """The probability of all the answer's tokens together."""
     first_token_probability: float
     """The paper's softmax confidence, which may be that of a space."""
 
 
-class Reader:
-    def __init__(self, tokenizer: Any, max_tokens: int) -> None:
-        self._tokenizer = tokenizer
-        self.max_tokens = max_tokens
-        self.decode = lru_cache(maxsize=100_000)(self._decode)
+@dataclass(frozen=True)
+class AnswerRules:
+    decode: Callable[..., str]
+    max_tokens: int
 
-    def _decode(self, tokens: tuple[int, ...]) -> str:
-        return self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-
-    def first_word(self, walker: Walker) -> str:
-        words = self.decode(walker.tokens[:WORD_TOKENS]).split()
+    def first_word(self, generation: Generation) -> str:
+        """As the paper takes it, from any line."""
+        words = self.decode(generation.token_ids[:WORD_TOKENS]).split()
         return words[0].lower() if words else ""
 
-    def line(self, tokens: tuple[int, ...]) -> str:
-        return self.decode(tokens).lstrip().partition("\n")[0].rstrip()
+    def line(self, token_ids: Sequence[int]) -> str:
+        return "" if self.thinks(token_ids) else self.decode(token_ids).partition("\n")[0].strip()
 
-    def answer_length(self, walker: Walker) -> int:
-        tokens, text = walker.tokens, self.line(walker.tokens)
-        return next(count for count in range(1, len(tokens) + 1) if self.line(tokens[:count]) == text)
+    def thinks(self, token_ids: Sequence[int]) -> bool:
+        return bool(OPENS_A_THOUGHT.match(self.decode(token_ids, special=True)))
 
-    def answer(self, walker: Walker) -> Answer:
-        chances = walker.probabilities[: self.answer_length(walker)]
-        return Answer(self.decode(walker.tokens), self.line(walker.tokens), chances[0], math.prod(chances), chances[0])
+    def length(self, token_ids: Sequence[int]) -> int:
+        """How many tokens spell the answer."""
+        text = self.line(token_ids)
+        return next(count for count in range(1, len(token_ids) + 1) if self.line(token_ids[:count]) == text)
 
-    def compared_text(self, walker: Walker) -> str:
-        """The form in which the paper compares steered and unsteered text."""
-        return self.decode(walker.tokens).strip().lower()
+    def opening_length(self, token_ids: Sequence[int]) -> int:
+        """How many tokens it takes for the answer to show."""
+        return next((count for count in range(1, len(token_ids) + 1) if self.line(token_ids[:count])), 1)
 
-    def at_limit(self, walker: Walker) -> bool:
-        return len(walker.tokens) >= self.max_tokens
+    def answer(self, generation: Generation) -> Answer:
+        token_ids, length = generation.token_ids, self.length(generation.token_ids)
+        confidence, whole, first = (
+            math.exp(sum(generation.log_probs[:count]))
+            for count in (min(self.opening_length(token_ids), length), length, 1)
+        )
+        return Answer(generation.text, self.line(token_ids), confidence, whole, first)
 
-    def word_ended(self, walker: Walker) -> bool:
-        return len(walker.tokens) >= WORD_TOKENS or any(map(str.isspace, self.decode(walker.tokens).lstrip()))
+    def word_ended(self, generation: Generation) -> bool:
+        return len(generation.token_ids) >= WORD_TOKENS or any(map(str.isspace, generation.text.lstrip()))
 
-    def line_ended(self, walker: Walker) -> bool:
-        return self.at_limit(walker) or "\n" in self.decode(walker.tokens).lstrip()
+    def line_ended(self, generation: Generation) -> bool:
+        return len(generation.token_ids) >= self.max_tokens or "\n" in generation.text
 
-    def word_and_line_ended(self, walker: Walker) -> bool:
-        return self.word_ended(walker) and self.line_ended(walker)
+    def word_and_line_ended(self, generation: Generation) -> bool:
+        return self.word_ended(generation) and self.line_ended(generation)
 
-    def flip_decided(self, walker: Walker) -> bool:
-        """Other tokens may still spell the baseline's text, so stop only once the texts themselves conflict."""
-        if self.at_limit(walker):
-            return True
-        if walker.baseline is None or walker.tokens == walker.baseline.tokens:
-            return False
-        # A replacement mark at the end may be half of a character.
-        own, base = (self.compared_text(w).rstrip("\ufffd").rstrip().casefold() for w in (walker, walker.baseline))
-        return not (own.startswith(base) or base.startswith(own))
+
+class Format1Rules(AnswerRules):
+    """What detectors of format 1 were calibrated on: the first line that isn't empty, and the very first token."""
+
+    def line(self, token_ids: Sequence[int]) -> str:
+        return self.decode(token_ids).lstrip().partition("\n")[0].rstrip()
+
+    def opening_length(self, token_ids: Sequence[int]) -> int:
+        return 1
+
+    def line_ended(self, generation: Generation) -> bool:
+        return len(generation.token_ids) >= self.max_tokens or "\n" in generation.text.lstrip()

@@ -1,18 +1,17 @@
 """An answer together with what the model computed on the way to it, at the cost of the answer alone."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os.path import commonprefix
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from rivalry.answering.model import Model
+from rivalry.answering.model import Model, in_groups, steps
 from rivalry.answering.texts import Answer
-from rivalry.engine.decoding import Walker
-from rivalry.engine.runners import Runner
-from rivalry.engine.scheduling import Plan, Prompts
+from rivalry.engine.records import Generation, Request
+from rivalry.engine.tokens import STAND_IN
 from rivalry.errors import RivalryError
 from rivalry.progress import Advance, silent
 from rivalry.questions.prompts import Questions
@@ -50,57 +49,37 @@ def trace(
     advance: Advance = silent,
 ) -> list[Trace]:
     """Trace the greedy answers, or make the model say the given ones."""
-    all_prompts = model.tokenize(questions)
-    scripts = [script(model, answer) for answer in answers] if answers else [()] * len(all_prompts)
-    # With a stand-in for the question, a prompt shows which of its tokens are the question's own.
-    stand_ins = [({} if isinstance(q, str) else dict(q)) | {"question": "\u2603"} for q in questions]
-    frames = model.tokenize(stand_ins) if model.prompt.other_columns else model.tokenize(stand_ins[:1]) * len(stand_ins)
-    longest = max(model.reader.max_tokens, *map(len, scripts), 0)
-    finished = (lambda walker: len(walker.tokens) >= len(walker.script)) if answers else model.reader.line_ended
-
-    def follow(runner: Runner, prompts: Prompts) -> Iterable[Trace]:
-        ends = [runner.tree.insert(tokens) for tokens in prompts.values()]
-        walkers = [Walker(end, finished, script=scripts[index]) for index, end in zip(prompts, ends, strict=True)]
-        steps = _Steps()
-        model.walk(runner, walkers, steps.watch)
-        paths = runner.tree.paths(np.array([walker.node for walker in walkers])).numpy()
-        for (index, prompt), walker, path in zip(prompts.items(), walkers, paths, strict=True):
-            length = model.reader.answer_length(walker)
-            said = path[len(prompt) - 1 : len(prompt) - 1 + len(walker.tokens)]
-            entropies, top_tokens, top_probabilities = map(np.stack, zip(*map(steps.at.get, said), strict=True))
-            yield Trace(
-                answer=model.reader.answer(walker),
-                prompt_tokens=len(prompt),
-                tokens=walker.tokens,
-                length=length,
-                probabilities=np.array(walker.probabilities),
-                entropies=entropies,
-                top_tokens=top_tokens,
-                top_probabilities=top_probabilities,
-                states=_states(runner, path[_own_span(prompt, frames[index])], said[: length + 1]),
-            )
-
-    return model.for_each(all_prompts, Plan(1, longest, layers), follow, advance)
+    prompts, rules = model.tokenize(questions), model.rules
+    # With a stand-in for the question, a prompt shows which of its tokens are the question's.
+    stand_ins = [({} if isinstance(q, str) else dict(q)) | {"question": STAND_IN} for q in questions]
+    frames = model.tokenize(stand_ins) if model.prompt.other_columns else model.tokenize(stand_ins[:1]) * len(prompts)
+    requests = []
+    for row, (prompt, frame) in enumerate(zip(prompts, frames, strict=True)):
+        forced = forced_tokens(model, answers[row]) if answers else ()
+        most = min(len(forced) or rules.max_tokens, model.context_length - len(prompt))
+        positions = [*_question_span(prompt, frame), *range(len(prompt) - 1, len(prompt) - 1 + most)]
+        requests.append(Request(prompt, positions=positions, max_tokens=most, forced=forced))
+    distributions = _Distributions()
+    stream = model.stream(requests, stop=() if answers else rules.line_ended, layers=layers, watch=distributions.watch)
+    traces = {}
+    for advanced in steps(stream, 1, advance):
+        for generation in (each for each in advanced if each.finish_reason):
+            traces[generation] = _summarise(model, generation, distributions.by_step.pop(generation))
+            generation.states = {}  # all of them together would take many times the traces' memory
+    return [traces[generation] for generation in stream.generations]
 
 
 def continue_from(model: Model, questions: Questions, first_tokens: np.ndarray) -> list[list[Answer]]:
     """For each question, the greedy answer that follows each of its first_tokens [questions, n]."""
-
-    def go_on(runner: Runner, prompts: Prompts) -> list[list[Answer]]:
-        ends = {index: runner.tree.insert(prompt) for index, prompt in prompts.items()}
-        teams = [
-            [Walker(end, model.reader.line_ended, script=(token,)) for token in first_tokens[index].tolist()]
-            for index, end in ends.items()
-        ]
-        model.walk(runner, [walker for team in teams for walker in team])
-        return [list(map(model.reader.answer, team)) for team in teams]
-
-    return model.for_each(model.tokenize(questions), Plan(first_tokens.shape[1], model.reader.max_tokens), go_on)
+    openings = zip(model.tokenize(questions), first_tokens.tolist(), strict=True)
+    requests = [Request(prompt, forced=[token]) for prompt, tokens in openings for token in tokens]
+    written = model.generate(requests, model.rules.max_tokens, stop=model.rules.line_ended)
+    return [list(map(model.rules.answer, group)) for group in in_groups(written, first_tokens.shape[1])]
 
 
-def script(model: Model, answer: str) -> tuple[int, ...]:
+def forced_tokens(model: Model, answer: str) -> tuple[int, ...]:
     """The tokens with which the model would give `answer` after the prompt, and end the line."""
-    ending = model.prompt.render(dict.fromkeys(model.prompt.columns, "x"))[-20:]
+    ending = model.render(dict.fromkeys(model.prompt.columns, "x"))[-20:]
     text = ("" if ending[-1].isspace() else " ") + " ".join(answer.split())
     before, spelled, closed = model.tokenizer(
         [ending, ending + text[:2000], ending + text[:2000] + "\n"], add_special_tokens=False
@@ -111,28 +90,43 @@ def script(model: Model, answer: str) -> tuple[int, ...]:
     return tuple(closed[start:])
 
 
-def _own_span(prompt: list[int], frame: list[int]) -> slice:
+def _question_span(prompt: list[int], frame: list[int]) -> range:
     """The last tokens of a prompt that are the question's, and not the template's."""
     opening, closing = len(commonprefix([prompt, frame])), len(commonprefix([prompt[::-1], frame[::-1]]))
     end = max(len(prompt) - closing, 1)
-    return slice(min(max(opening, end - _QUESTION_TOKENS, 1), end - 1), end)
+    return range(min(max(opening, end - _QUESTION_TOKENS, 1), end - 1), end)
 
 
-def _states(runner: Runner, question: np.ndarray, said: np.ndarray) -> np.ndarray:
-    """`said` starts at the last prompt token, and goes on through the answer."""
-    states = runner.states(np.concatenate([question, said[[0, min(1, len(said) - 1), -1]]])).float()
-    asked = states[:-3]
-    means = torch.stack([asked.mean(0), asked[-_QUESTION_END_TOKENS:].mean(0)])
-    return torch.cat([means, states[-3:]]).cpu().numpy()
+def _summarise(model: Model, generation: Generation, by_step: dict[int, tuple[np.ndarray, ...]]) -> Trace:
+    written, length = len(generation.token_ids), model.rules.length(generation.token_ids)
+    states = np.stack(list(generation.states.values()), axis=1)
+    # What was said starts at the last prompt token, and goes on through the answer.
+    asked, said = states[:-written], states[-written:][: length + 1]
+    places = [asked.mean(0), asked[-_QUESTION_END_TOKENS:].mean(0), said[0], said[min(1, len(said) - 1)], said[-1]]
+    entropies, top_tokens, top_probabilities = map(np.stack, zip(*by_step.values(), strict=True))
+    return Trace(
+        answer=model.rules.answer(generation),
+        prompt_tokens=len(generation.prompt_ids),
+        tokens=tuple(generation.token_ids),
+        length=length,
+        probabilities=np.exp(generation.log_probs),
+        entropies=entropies,
+        top_tokens=top_tokens,
+        top_probabilities=top_probabilities,
+        states=np.stack(places),
+    )
 
 
-class _Steps:
+class _Distributions:
+    """Each step's entropy, and its likeliest tokens with their probabilities."""
+
     def __init__(self) -> None:
-        self.at: dict[int, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+        self.by_step: dict[Generation, dict[int, tuple[np.ndarray, ...]]] = defaultdict(dict)
 
-    def watch(self, step: int, nodes: np.ndarray, logits: Tensor) -> None:
+    def watch(self, generations: list[Generation], logits: Tensor) -> None:
         logs = logits.log_softmax(-1)
         probabilities = logs.exp()
         top = probabilities.topk(ALTERNATIVES)
-        figures = (-(probabilities * logs).nansum(-1), top.indices, top.values)
-        self.at.update(zip(nodes.tolist(), zip(*(each.cpu().numpy() for each in figures), strict=True), strict=True))
+        figures = [each.cpu().numpy() for each in (-(probabilities * logs).nansum(-1), top.indices, top.values)]
+        for generation, *found in zip(generations, *figures, strict=True):
+            self.by_step[generation][len(generation.token_ids)] = tuple(found)

@@ -11,12 +11,13 @@ import pandas as pd
 from safetensors.numpy import load_file
 
 from rivalry.answering.model import Model
-from rivalry.answering.tracing import script, trace
+from rivalry.answering.tracing import forced_tokens, trace
 from rivalry.detector.budget import clears
 from rivalry.detector.evidence import Evidence, from_traces
 from rivalry.detector.explanation import Candidate, Explainer, public_labels
 from rivalry.detector.predictor import Predictor
 from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
+from rivalry.engine.loading import is_same_model
 from rivalry.errors import RivalryError
 from rivalry.questions.cells import cell_text, one_line
 from rivalry.questions.grading import grade, same_answer
@@ -88,7 +89,7 @@ class Detector:
             raise RivalryError(f"{folder} was fitted with another prompt: {card.prompt!r}.")
         pinned = fitted.revision if model in (None, fitted.name) else None
         checkpoint = find_checkpoint(model or fitted.name, pinned, device, fitted.dtype, trust_remote_code)
-        if checkpoint.revision != fitted.revision:
+        if not is_same_model(checkpoint, fitted.name, fitted.revision, card.format):
             raise RivalryError(
                 f"{folder} was fitted on {fitted.label} at revision {fitted.revision[:12]}, "
                 f"not on {checkpoint.label} at {checkpoint.revision[:12]}. Fit a detector for that model."
@@ -109,7 +110,10 @@ class Detector:
     def model(self) -> Model:
         """The model behind the fitted prompt."""
         card = self.card
-        return Model(self.checkpoint, card.prompt, answer_tokens=card.answer_tokens, add_bos=card.add_bos)
+        model = Model(self.checkpoint, card.prompt, answer_tokens=card.answer_tokens, add_bos=card.add_bos)
+        if card.format == 1:
+            model.use_format_1_rules()
+        return model
 
     @cached_property
     def explainer(self) -> Explainer:
@@ -169,7 +173,7 @@ class Detector:
         try:
             "".join([*fields.values(), answer or ""]).encode()
             (prompt,) = self.model.tokenize([fields])
-            if answer is not None and len(prompt) + len(script(self.model, answer)) > self.model.network.context_length:
+            if answer is not None and len(prompt) + len(forced_tokens(self.model, answer)) > self.model.context_length:
                 return "The prompt and the answer together are past the model's context length."
         except UnicodeEncodeError:
             return "The text is not valid Unicode."

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rivalry.answering.lens import opening_tokens, promoted_tokens
 from rivalry.answering.model import Model
-from rivalry.answering.steering import logit_shifts, opening_tokens, promoted_tokens
+from rivalry.answering.steering import logit_shifts
 from rivalry.answering.texts import Answer
 from rivalry.answering.tracing import continue_from
 from rivalry.questions.grading import same_answer

@@ -1,1 +1,1 @@
-"""The only code that touches transformers: load, sample, answer, capture, steer."""
+"""Tokens in: read, intervene, generate, attribute. `engine.py` has the public calls, and says how they work."""

@@ -49,7 +49,7 @@ class TreePass:
     def active(self) -> Iterator[None]:
         previous = _current.set(self)
         try:
-            with replaced(self._network.config, "_attn_implementation", _NAME):
+            with replaced(self._network.config, "_attn_implementation_internal", _NAME):
                 yield
         finally:
             _current.reset(previous)
@@ -58,6 +58,8 @@ class TreePass:
         """From [1, heads, nodes, size] to [1, nodes, heads, size]."""
         self.calls += 1
         self._network.applies_window |= bool(options.get("sliding_window"))
+        if not self._network.caps_scores:
+            options = options | {"softcap": None}
         key_heads = key.shape[1]
         rows = (self._slots[:, None] * key_heads + torch.arange(key_heads, device=self._slots.device)).flatten()
         keys, values = self._store.of(module, key_heads)
@@ -80,7 +82,7 @@ def _mix(tiles: Tiles, queries: Tensor, all_keys: Rows, all_values: Rows, option
     if cap is None and queries.device.type != "cpu":
         with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):  # cuDNN would plan anew for each shape
             mixed = F.scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
-    else:  # the fused kernel can't cap scores, and on a processor it takes over twice as long
+    else:  # the fused kernel can't cap scores, and on a CPU it takes over twice as long
         scores = queries @ keys.mT
         scores = mask.add(scores, alpha=scale) if cap is None else mask.add((scores * (scale / cap)).tanh(), alpha=cap)
         mixed = scores.softmax(-1) @ values

@@ -14,8 +14,8 @@ class Capacity:
     tokens_per_tree: int
     """For their keys and values. Recorded states take some of that room."""
     tokens_per_pass: int
-    rows_per_draw: int
-    """Rows of float32 logits."""
+    logit_rows: int
+    """Rows of float32 logits at once."""
     scores_at_once: int
     """Attention scores."""
 
@@ -46,7 +46,7 @@ def capacity_for(module: Any) -> Capacity:
     config = module.config.get_text_config()
     token_bytes = key_values_per_token(config) * module.dtype.itemsize
     devices = {weights.device for weights in module.parameters()}
-    if module.device.type == "cpu":  # a processor is fastest on what fits its cache
+    if module.device.type == "cpu":  # a CPU is fastest on what fits its cache
         return Capacity(min(_CPU_STORE_BYTES // token_bytes, 30_000), 512, 32, 2**21)
     spare = max(sum(map(memory_of, devices)) - module.get_memory_footprint(), 2**28)
     # A quarter is for keys and values, and a quarter for copies of the logits.

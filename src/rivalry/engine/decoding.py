@@ -1,122 +1,166 @@
-"""Decoding on a tree: many continuations advance together, and those at one node share its distribution."""
+"""Decoding on a tree: many sequences advance together, and those at one node share its logits."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from rivalry.engine.runners import Batches, Runner
-from rivalry.engine.tree import UNSTEERED
-from rivalry.errors import RivalryError
+from rivalry.engine.branches import Branch
+from rivalry.engine.records import Generation, Stop
+from rivalry.engine.runners import Runner, Wanted
+from rivalry.engine.sampling import Draw, Rule, choose
+from rivalry.engine.scheduling import Scheduler
 
-_BUCKET = 256
-
-Watch = Callable[[int, np.ndarray, Tensor], None]
-"""Sees the step's number, some of its nodes and their logits."""
-
-
-@dataclass(eq=False, slots=True)
-class Walker:
-    """One continuation of one prompt."""
-
-    node: int
-    finished: Callable[["Walker"], bool]
-    draws: np.ndarray | None = None
-    """A uniform number for each step. Without them the walker is greedy."""
-    vector: int = UNSTEERED
-    """Steers each token that the walker adds."""
-    baseline: "Walker | None" = None
-    """The unsteered walker of the same prompt."""
-    script: tuple[int, ...] = ()
-    """Tokens that it must say first."""
-    tokens: tuple[int, ...] = ()
-    probabilities: list[float] = field(default_factory=list)
+Watch = Callable[[list[Generation], Tensor], None]
+"""Sees some generations, and the float32 logits [generations, vocabulary] from which each takes its next token."""
 
 
-def walk(
-    runner: Runner,
-    walkers: Sequence[Walker],
-    end_tokens: Collection[int],
-    top_k: int | None = None,
-    watch: Watch | None = None,
-    tokens_only: bool = False,
-) -> None:
-    """Extend each walker until it is finished or writes an end token.
+@dataclass(eq=False, slots=True, kw_only=True)
+class GrowingBranch(Branch):
+    """A generation, with the rules by which it goes on."""
 
-    `tokens_only` is for greedy walkers whose probabilities nobody reads, and spares the softmax.
+    generation: Generation
+    forced: tuple[int, ...]
+    stop: Stop
+    temperature: float
+    uniforms: np.ndarray | None
+    """A random number for each step. Without them it is greedy."""
+    path: list[int] = field(default_factory=list)
+    """Its nodes in the tree that it grows in."""
+
+    def rule(self) -> Rule:
+        step = len(self.generation.token_ids)
+        if step < len(self.forced):
+            return self.forced[step]
+        return None if self.uniforms is None else Draw(self.temperature, self.uniforms[step])
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """What holds for all the generations of a call."""
+
+    wanted: Wanted
+    end_tokens: Collection[int]
+    decode: Callable[[Sequence[int]], str]
+    top_k: int | None
+    log_probs: bool
+    watch: Watch | None
+
+
+class Stream:
+    """Generations that advance a token at a time. Iterating over it gives each step's, until all have finished.
+
+    As many run at once as fit the device, and the others wait.
     """
-    step = 0
-    while walkers:
-        at: dict[int, list[Walker]] = defaultdict(list)
-        for walker in walkers:
-            at[walker.node].append(walker)
-        for nodes, logits in _slabs(runner, np.array(sorted(at))):
-            if watch:
-                watch(step, nodes, logits.float())
-            groups = [at[node] for node in nodes.tolist()]
-            rows = runner.network.tensor(np.repeat(np.arange(len(nodes)), list(map(len, groups))))
-            here = [walker for group in groups for walker in group]
-            if tokens_only:
-                for walker, token in zip(here, _likeliest(_in_buckets(logits), rows).tolist(), strict=True):
-                    walker.tokens += (token,)
-            else:
-                _step(here, rows, logits, top_k)
-        step += 1
+
+    def __init__(self, scheduler: Scheduler, branches: list[GrowingBranch], decoding: Decoding) -> None:
+        self.generations = [branch.generation for branch in branches]
+        """All of them, in the order of their texts."""
+        self._scheduler, self._decoding = scheduler, decoding
+        self._waiting = scheduler.share_out(branches, decoding.wanted)
+        self._running: dict[Generation, GrowingBranch] = {}
+        self._runner: Runner | None = None
+
+    def __iter__(self) -> Iterator[list[Generation]]:
+        return iter(self.step, [])
+
+    @torch.inference_mode(False)  # what one step stored inside it, the next could not add to outside it
+    def step(self) -> list[Generation]:
+        """Add a token to each running generation, and give those. The list is empty once all have finished."""
+        while self._running or self._waiting:
+            try:
+                if advanced := self._advance():
+                    return advanced
+            except RuntimeError as error:
+                self._scheduler.make_room(error)
+                unfinished = [*self._running.values(), *(branch for tree in self._waiting for branch in tree)]
+                self._waiting = self._scheduler.share_out(unfinished, self._decoding.wanted)
+                self._running, self._runner = {}, None
+        return []
+
+    def cancel(self, generation: Generation | None = None) -> None:
+        """Stop one generation, or all. Each keeps what it has written."""
+        cancelled = [each for each in ([generation] if generation else self.generations) if not each.finish_reason]
+        for each in cancelled:
+            each.finish_reason = "cancelled"
+        self._retire([self._running[each] for each in cancelled if each in self._running])
+
+    def _advance(self) -> list[Generation]:
+        if not self._running:
+            self._running = {b.generation: b for b in self._waiting.pop(0) if not b.generation.finish_reason}
+            if not self._running:
+                return []
+        runner = self._runner = self._runner or self._plant(list(self._running.values()))
+        at: dict[int, list[GrowingBranch]] = defaultdict(list)
+        for branch in self._running.values():
+            _grow(branch, runner)
+            at[branch.path[-1]].append(branch)
+        ends = np.array(sorted(at))
+        # Nothing is written until all have chosen, so that a step can be made again after memory ran out.
+        chosen = [
+            self._choose(runner, [at[n] for n in nodes.tolist()], some) for nodes, some in runner.logits(ends, ends)
+        ]
+        for branches, tokens, log_probs in chosen:
+            for place, branch in enumerate(branches):
+                branch.generation.log_probs += log_probs[place : place + 1]
+                self._write(branch, tokens[place])
         # In the order of their nodes, so that neighbours in the tree stay neighbours in the next pass.
-        walkers = [w for node in sorted(at) for w in at[node] if w.tokens[-1] not in end_tokens and not w.finished(w)]
-        for walker in walkers:
-            walker.node = runner.tree.child(walker.node, walker.tokens[-1], walker.vector)
+        self._running = {branch.generation: branch for node in ends.tolist() for branch in at[node]}
+        advanced = list(self._running)
+        self._retire([branch for each, branch in self._running.items() if each.finish_reason])
+        return advanced
+
+    def _plant(self, branches: list[GrowingBranch]) -> Runner:
+        runner = self._scheduler.runner(branches, self._decoding.wanted)
+        for branch in branches:
+            branch.path = branch.insert(runner.tree)
+        return runner
+
+    def _choose(
+        self, runner: Runner, groups: list[list[GrowingBranch]], logits: Tensor
+    ) -> tuple[list[GrowingBranch], list[int], list[float]]:
+        """`groups` has the branches at each row of `logits`."""
+        decoding, branches = self._decoding, [branch for group in groups for branch in group]
+        rows = runner.network.tensor(np.repeat(np.arange(len(groups)), list(map(len, groups))))
+        if decoding.watch:
+            decoding.watch([branch.generation for branch in branches], logits[rows].float())
+        rules = [branch.rule() for branch in branches]
+        return branches, *choose(logits, rows, rules, decoding.top_k, decoding.log_probs)
+
+    def _write(self, branch: GrowingBranch, token: int) -> None:
+        generation, stop = branch.generation, branch.stop
+        generation.token_ids.append(token)
+        text = generation.text = self._decoding.decode(generation.token_ids)
+        if not callable(stop) and (starts := [text.index(each) for each in stop if each in text]):
+            generation.text, generation.finish_reason = text[: min(starts)], "stop"
+        elif token in self._decoding.end_tokens:
+            generation.finish_reason = "end"
+        elif callable(stop) and stop(generation):
+            generation.finish_reason = "stop"
+        elif len(generation.token_ids) >= branch.steps:
+            generation.finish_reason = "length"
+
+    def _retire(self, branches: list[GrowingBranch]) -> None:
+        """Give finished generations their states, and free the tree after its last one."""
+        for branch in branches:
+            del self._running[branch.generation]
+        if branches and self._runner and self._decoding.wanted.layers:
+            for branch in branches:
+                branch.generation.positions = [place for place in branch.recorded if place < len(branch.path)]
+            nodes = [[branch.path[place] for place in branch.generation.positions] for branch in branches]
+            for branch, states in zip(branches, self._runner.states(nodes), strict=True):
+                branch.generation.states = states
+        for branch in branches:
+            branch.path = []
+        if not self._running:
+            self._runner = None
 
 
-def _slabs(runner: Runner, nodes: np.ndarray) -> Batches:
-    rows = runner.network.capacity.rows_per_draw
-    for some, logits in runner.logits(nodes):
-        for start in range(0, len(some), rows):
-            yield some[start : start + rows], logits[start : start + rows]
-
-
-def _in_buckets(logits: Tensor) -> Tensor:
-    """A running sum or an argmax over the whole vocabulary is slow. Choosing a bucket first is not."""
-    spare = -logits.shape[1] % _BUCKET
-    return (F.pad(logits, (0, spare), value=-torch.inf) if spare else logits).unflatten(1, (-1, _BUCKET))
-
-
-def _likeliest(buckets: Tensor, rows: Tensor) -> Tensor:
-    peaks, best = buckets.amax(-1).max(-1)
-    if not peaks.isfinite().all():
-        raise RivalryError("The model's logits are not finite. Try --dtype float32, or weaker steering.")
-    return best[rows] * _BUCKET + buckets[rows, best[rows]].argmax(-1)
-
-
-def _step(walkers: Sequence[Walker], rows: Tensor, logits: Tensor, top_k: int | None) -> None:
-    padded = _in_buckets(logits)
-    buckets = padded.flatten(1).softmax(-1, dtype=torch.float32).view_as(padded)
-    tokens = _likeliest(buckets, rows)
-    draws = {index: w.draws[len(w.tokens)] for index, w in enumerate(walkers) if w.draws is not None}
-    if draws:
-        weights = buckets
-        if top_k and top_k < logits.shape[1]:
-            weights = buckets * (padded >= logits.topk(top_k).values[:, -1:, None])
-        sampling = list(draws)
-        uniform = torch.tensor(list(draws.values()), dtype=torch.float32, device=logits.device)
-        bucket, rest = _invert(weights.sum(-1)[rows[sampling]], uniform)
-        tokens[sampling] = bucket * _BUCKET + _invert(weights[rows[sampling], bucket], rest)[0]
-    if scripted := {index: w.script[len(w.tokens)] for index, w in enumerate(walkers) if len(w.script) > len(w.tokens)}:
-        tokens[list(scripted)] = torch.tensor(list(scripted.values()), device=logits.device)
-    chances = buckets.flatten(1)[rows, tokens]
-    for walker, token, chance in zip(walkers, tokens.tolist(), chances.tolist(), strict=True):
-        walker.tokens += (token,)
-        walker.probabilities.append(chance)
-
-
-def _invert(weights: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor]:
-    """The entry of each row on which `uniform` falls, and where in that entry, again between 0 and 1."""
-    totals = weights.cumsum(-1)
-    target = uniform.clamp(0, 1 - 1e-7)[:, None] * totals[:, -1:]
-    chosen = torch.searchsorted(totals, target, right=True).clamp(max=weights.shape[1] - 1)
-    rest = 1 - (totals.gather(1, chosen) - target) / weights.gather(1, chosen)
-    return chosen[:, 0], rest[:, 0]
+def _grow(branch: GrowingBranch, runner: Runner) -> None:
+    """Give a node to each written token that has none."""
+    tree, path = runner.tree, branch.path
+    for token in branch.generation.token_ids[len(path) - len(branch.tokens) :]:
+        path.append(tree.child(path[-1], token, branch.edit_at(len(path), tree.edit_table)))

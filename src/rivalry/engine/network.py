@@ -1,10 +1,11 @@
-"""A transformers model, and one forward pass that can read, edit or skip its blocks."""
+"""A transformers model, and one forward pass that can read, edit or skip its blocks. The model is left as it was."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,15 +13,28 @@ from torch import Tensor, nn
 from rivalry.engine.capacity import capacity_for, layer_sizes
 from rivalry.errors import RivalryError
 
-Edit = Callable[[Tensor], Tensor]
-"""Takes a block's output, and gives what the next block sees."""
+Hook = Callable[[Tensor], Tensor]
+"""Takes a block's output [tokens, width], and gives what the next block sees."""
 
 _CACHE_NAMES = ("past_key_values", "cache", "cache_params")  # by the version of transformers, and the family
+# A user's config may ask for more.
+_ONLY_LOGITS = {"use_cache": False, "return_dict": True, "output_hidden_states": False, "output_attentions": False}
+
+
+class Output(NamedTuple):
+    logits: Tensor
+    """[kept tokens, vocabulary]"""
+    cache: dict[str, Any]
+    """With `use_cache`, the model's cache, under the name by which it takes it back."""
+
+
+class _Stop(Exception):
+    """Leaves the model's forward pass once the last needed block has run."""
 
 
 class Network:
     def __init__(self, module: Any) -> None:
-        self.module = module.eval()
+        self.module = module
         self.config = module.config.get_text_config()
         self.device: torch.device = module.device
         """Where inputs go and logits come back. The blocks may lie on several devices."""
@@ -29,6 +43,9 @@ class Network:
         self.capacity = capacity_for(module)
         self.applies_window = False
         """Whether the attention function is told of the sliding window, which some models put only in a mask."""
+        self.caps_scores = self.config._attn_implementation != "sdpa"
+        """Whether the model, as it was loaded, honours Gemma-2's cap on attention scores."""
+        self._parts = list(module.modules())
 
     @property
     def context_length(self) -> float:
@@ -55,40 +72,53 @@ class Network:
     def tensor(self, values: Any) -> Tensor:
         return torch.as_tensor(values, device=self.device)
 
-    @torch.inference_mode()
     def forward(
-        self, tokens: Tensor, keep: Tensor, edits: Mapping[int, Edit], skip: Iterable[int] = (), **inputs: Any
-    ) -> tuple[Tensor, dict[str, Any]]:
-        """The logits [len(keep), vocabulary] at the positions `keep` of the flattened `tokens`.
+        self,
+        tokens: Tensor,
+        keep: Tensor,
+        hooks: Mapping[int, Hook],
+        first_block: int = 0,
+        last_block: int | None = None,
+        gradients: bool = False,
+        **inputs: Any,
+    ) -> Output:
+        """The logits at the positions `keep` of the flattened `tokens` [texts, tokens].
 
-        With `use_cache`, also the model's cache, under the name by which it takes it back.
+        Blocks before `first_block` are skipped, so a hook must give its input. With `last_block` there are no logits.
         """
         with ExitStack() as undo:
-            for layer in skip:
-                undo.enter_context(replaced(self.blocks[layer], "forward", _pass_through))
-            for layer, edit in edits.items():
-                undo.enter_context(self.blocks[layer].register_forward_hook(partial(_apply_edit, edit)))
+            undo.enter_context(torch.set_grad_enabled(gradients))
+            for part in self._parts:
+                if part.training:  # dropout
+                    undo.enter_context(replaced(part, "training", False))
+            for block in islice(self.blocks, first_block):
+                undo.enter_context(replaced(block, "forward", _pass_through))
+            for layer, hook in hooks.items():
+                undo.enter_context(self.blocks[layer].register_forward_hook(partial(_apply_hook, hook)))
+            if last_block is not None:
+                undo.enter_context(self.blocks[last_block].register_forward_hook(_stop))
             # Rows are chosen at the head, so whatever the model does around it (norm, cap, scale) still runs.
             head = self.module.get_output_embeddings()
             undo.enter_context(head.register_forward_pre_hook(partial(_choose_rows, keep)))
-            output = self.module(input_ids=tokens, **{"use_cache": False} | inputs)
-        return output.logits[0], {name: output[name] for name in _CACHE_NAMES if name in output.keys()}  # noqa: SIM118
-
-    def read_out(self, states: Tensor, skip: Iterable[int] = ()) -> Tensor:
-        """The logits that each of [n, width] would give as the last block's output."""
-        rows = torch.arange(len(states), device=self.device)
-        edits = {len(self.blocks) - 1: lambda hidden: states.to(hidden)[:, None]}
-        return self.forward(torch.zeros_like(rows)[:, None], rows, edits, skip)[0]
+            try:
+                output = self.module(input_ids=tokens, **_ONLY_LOGITS | inputs)
+            except _Stop:
+                return Output(torch.empty(0), {})
+        return Output(output.logits[0], {name: output[name] for name in _CACHE_NAMES if name in output.keys()})  # noqa: SIM118
 
 
 @contextmanager
 def replaced(owner: object, name: str, value: object) -> Iterator[None]:
-    original = getattr(owner, name)
-    setattr(owner, name, value)
+    """Shadow an attribute of an instance for a while."""
+    attributes = vars(owner)
+    original = {name: attributes[name]} if name in attributes else {}
+    attributes[name] = value
     try:
         yield
     finally:
-        setattr(owner, name, original)
+        attributes.update(original)
+        if not original:
+            del attributes[name]
 
 
 def _find_blocks(module: Any, depth: int) -> nn.ModuleList:
@@ -102,12 +132,17 @@ def _pass_through(hidden_states: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     return hidden_states
 
 
+def _stop(block: nn.Module, args: Any, output: Any) -> None:
+    raise _Stop
+
+
 def _choose_rows(keep: Tensor, head: nn.Module, args: Any) -> Tensor:
     return args[0].flatten(0, 1)[None, keep.to(args[0].device)]
 
 
-def _apply_edit(edit: Edit, block: nn.Module, args: Any, output: Any) -> Any:
+def _apply_hook(hook: Hook, block: nn.Module, args: Any, output: Any) -> Any:
     hidden = output if isinstance(output, Tensor) else output[0]
     if hidden.dim() != 3:
         raise RivalryError(f"{type(block).__name__} has several residual streams, and an SAE reads one.")
-    return edit(hidden) if hidden is output else (edit(hidden), *output[1:])
+    edited = hook(hidden.flatten(0, 1)).unflatten(0, hidden.shape[:2])
+    return edited if hidden is output else (edited, *output[1:])

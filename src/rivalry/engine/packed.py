@@ -1,78 +1,111 @@
-"""The fast runner: new nodes are packed into one sequence, in which each sees its ancestors alone."""
+"""The fast runner: new nodes are packed into one sequence, in which each sees its ancestors alone.
 
-from collections.abc import Sequence
+The blocks are cut into segments after each edited layer. With edits at layer 12 of 30, blocks 0 to 12 run on
+unedited twins only, once for a whole sweep. Blocks 13 to 29 start from those twins' outputs, with the edits made.
+"""
+
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from torch import Tensor
 
 from rivalry.engine.attention import KeyValues, TreePass
-from rivalry.engine.network import Edit, Network
+from rivalry.engine.edits import Edits
+from rivalry.engine.network import Hook, Network
 from rivalry.engine.rows import Rows
-from rivalry.engine.runners import Batches, Runner, even_batches
-from rivalry.engine.tree import ROOT, Tree
+from rivalry.engine.runners import Batches, Runner, Wanted, even_batches
+from rivalry.engine.tree import Tree
 
 _NO_SLOT = -1
 
 
-class PackedRunner(Runner):
-    """Computes each node once. Under steering, the blocks up to the steered one run on unsteered twins only."""
+class _Segment:
+    """Consecutive blocks, and what the nodes that passed through them left behind. Each node has a slot there."""
 
-    def __init__(
-        self, network: Network, layers: Sequence[int] = (), steered: int | None = None, nodes: int = 0
-    ) -> None:
-        super().__init__(network, layers, steered, nodes)
-        first_steered = 0 if steered is None else steered + 1
-        self._lower = _Blocks(network, self.tree, range(first_steered), 0)
-        self._upper = _Blocks(network, self.tree, range(first_steered, len(network.blocks)), nodes)
-        self._before_steering = Rows(0)
+    def __init__(self, blocks: range, below: "_Segment | None", expected_nodes: int) -> None:
+        self.blocks, self.below = blocks, below
+        self.key_values, self.outputs = KeyValues(expected_nodes), Rows(expected_nodes)
+        self.slots = np.empty(0, dtype=np.int64)
+        self.slots_used = 0
 
-    def logits(self, nodes: np.ndarray) -> Batches:
-        pending, most = np.union1d(self._upper.missing(nodes), nodes), self.network.capacity.tokens_per_pass
-        if self.steered is not None:
-            for batch in even_batches(self._lower.missing(np.take(self.tree.twins, pending)), most):
-                self._lower.run(batch, batch[:0], {self.steered: self._recorder(self._before_steering, batch)})
-        for batch in even_batches(pending, most):
-            edits = {layer: self._recorder(store, batch) for layer, store in self._recorded.items()}
-            if self.steered is not None:
-                edits[self.steered] = self._steered_input(batch)
-            asked = np.flatnonzero(np.isin(batch, nodes))
-            yield batch[asked], self._upper.run(batch, asked, edits)
-
-    def _steered_input(self, nodes: np.ndarray) -> Edit:
-        before = self._before_steering.read(self.network.tensor(np.take(self.tree.twins, nodes)))
-        steered = before + self._pushes(nodes).to(before.device)
-        return lambda _: steered[None]
-
-
-class _Blocks:
-    """A run of consecutive blocks, with the keys and values of the nodes that have passed through them."""
-
-    def __init__(self, network: Network, tree: Tree, layers: range, nodes: int) -> None:
-        self._network, self._tree, self._layers = network, tree, layers
-        self._store = KeyValues(nodes)
-        self._slots = np.empty(0, dtype=np.int64)
-        self._slots_used = 0
-
-    def missing(self, nodes: np.ndarray) -> np.ndarray:
+    def missing(self, tree: Tree, nodes: np.ndarray) -> np.ndarray:
         """Those of `nodes` and their ancestors that have not been computed, parents first."""
-        self._slots = np.pad(self._slots, (0, len(self._tree) - len(self._slots)), constant_values=_NO_SLOT)
-        wanted = np.zeros(len(self._tree), dtype=bool)
-        while len(nodes := nodes[(nodes != ROOT) & (self._slots[nodes] == _NO_SLOT) & ~wanted[nodes]]):
-            wanted[nodes] = True
-            nodes = np.take(self._tree.parents, nodes)
-        return np.flatnonzero(wanted)
+        self.slots = np.pad(self.slots, (0, len(tree) - len(self.slots)), constant_values=_NO_SLOT)
+        return tree.with_ancestors(nodes, self.slots != _NO_SLOT)
 
-    def run(self, nodes: np.ndarray, keep: np.ndarray, edits: dict[int, Edit]) -> Tensor:
-        network, tree = self._network, self._tree
-        new = nodes[self._slots[nodes] == _NO_SLOT]
-        self._slots[new] = self._slots_used + np.arange(len(new))
-        self._slots_used += len(new)
+    def give_slots(self, nodes: np.ndarray) -> None:
+        new = nodes[self.slots[nodes] == _NO_SLOT]
+        self.slots[new] = self.slots_used + np.arange(len(new))
+        self.slots_used += len(new)
+
+    def slots_of_twins(self, tree: Tree, nodes: np.ndarray) -> np.ndarray:
+        return self.slots[tree.twins_below(self.blocks.start, nodes)]
+
+
+class PackedRunner(Runner):
+    """Computes each node once."""
+
+    def __init__(self, network: Network, edits: Edits, wanted: Wanted, expected_nodes: int = 0) -> None:
+        super().__init__(network, edits, wanted, expected_nodes)
+        last = len(network.blocks) - 1 if wanted.last_block is None else wanted.last_block
+        self._segments: list[_Segment] = []
+        for before, end in pairwise([-1, *edits.layers, last]):
+            below = self._segments[-1] if self._segments else None
+            self._segments.append(_Segment(range(before + 1, end + 1), below, expected_nodes))
+        # An edited layer is recorded by the segment that starts from it, since that one makes the edits.
+        self._recorders = {
+            layer: next(each for each in reversed(self._segments) if each.blocks.start <= layer + 1)
+            for layer in wanted.layers
+        }
+
+    def compute(self, ends: np.ndarray, asked: np.ndarray) -> Batches:
+        top = self._segments[-1]
+        for batch in self._ready_batches(top, np.union1d(top.missing(self.tree, ends), asked)):
+            keep = np.flatnonzero(np.isin(batch, asked))
+            yield batch[keep], self._run(top, batch, keep)
+
+    def _ready_batches(self, segment: _Segment, nodes: np.ndarray) -> list[np.ndarray]:
+        """The nodes in batches, once the segments below have computed their twins."""
+        if below := segment.below:
+            twins = below.missing(self.tree, self.tree.twins_below(below.blocks.start, nodes))
+            for batch in self._ready_batches(below, twins):
+                self._run(below, batch, batch[:0])
+        return even_batches(nodes, self.network.capacity.tokens_per_pass)
+
+    def _run(self, segment: _Segment, nodes: np.ndarray, keep: np.ndarray) -> Tensor:
+        network, tree, blocks = self.network, self.tree, segment.blocks
+        segment.give_slots(nodes)
         tokens, depths = (network.tensor(np.take(field, nodes)) for field in (tree.tokens, tree.depths))
-        paths = network.tensor(self._slots)[tree.paths(nodes, network.device)]
-        tree_pass = TreePass(network, self._store, paths, depths, self._slots_used)
-        skip = [layer for layer in range(len(network.blocks)) if layer not in self._layers]
+        paths = network.tensor(segment.slots)[tree.paths(nodes, network.device)]
+        is_top = segment is self._segments[-1]
+        layers = {blocks.start - 1, blocks.stop - 1, *self._recorded} & set(range(blocks.start - 1, blocks.stop))
+        hooks: dict[int, Hook] = {
+            layer: partial(self._at_layer, segment, layer, nodes, paths[:, -1]) for layer in layers - {-1}
+        }
+        tree_pass = TreePass(network, segment.key_values, paths, depths, segment.slots_used)
         with tree_pass.active():
-            logits, _ = network.forward(tokens[None], network.tensor(keep), edits, skip, position_ids=depths[None])
-        if tree_pass.calls != len(self._layers):
+            output = network.forward(
+                tokens[None],
+                network.tensor(keep),
+                hooks,
+                first_block=blocks.start,
+                last_block=self._wanted.last_block if is_top else blocks.stop - 1,
+                position_ids=depths[None],
+            )
+        if tree_pass.calls != len(blocks):
             raise NotImplementedError("blocks that mix tokens without standard attention")
-        return logits
+        return output.logits
+
+    def _at_layer(self, segment: _Segment, layer: int, nodes: np.ndarray, slots: Tensor, states: Tensor) -> Tensor:
+        if segment.below and layer < segment.blocks.start:
+            unedited = segment.below.outputs.read(self.network.tensor(segment.below.slots_of_twins(self.tree, nodes)))
+            states = self.tree.edit_table.apply(layer, np.take(self.tree.edits, nodes), unedited)
+        if self._recorders.get(layer) is segment:
+            self._recorded[layer].write(slots, states, segment.slots_used)
+        if layer == segment.blocks.stop - 1 and segment is not self._segments[-1]:
+            segment.outputs.write(slots, states, segment.slots_used)
+        return states
+
+    def _store_rows(self, layer: int, nodes: np.ndarray) -> np.ndarray:
+        return self._recorders[layer].slots_of_twins(self.tree, nodes)

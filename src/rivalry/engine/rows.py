@@ -13,7 +13,6 @@ class Rows:
     def __init__(self, expected: int) -> None:
         self._data, self._expected = torch.empty(0), expected
 
-    @torch.inference_mode()
     def write(self, rows: Tensor, values: Tensor, total: int) -> None:
         """Store `values` at `rows`, all of which are below `total`."""
         if total > len(self._data):

@@ -2,73 +2,94 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from rivalry.engine.network import Edit, Network
+from rivalry.engine.edits import Edits
+from rivalry.engine.network import Hook, Network, Output
 from rivalry.engine.rows import Rows
-from rivalry.engine.tree import ROOT, UNSTEERED, Tree
+from rivalry.engine.tree import ROOT, Tree
 
 Batches = Iterator[tuple[np.ndarray, Tensor]]
-"""Some nodes, and their next-token logits."""
+"""Some nodes, ascending, and their next-token logits."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a call needs of the model."""
+
+    layers: Sequence[int] = ()
+    """The blocks whose output is kept."""
+    logits: bool = True
+
+    @property
+    def last_block(self) -> int | None:
+        """The block after which a pass may stop."""
+        return None if self.logits else max(self.layers)
 
 
 class Runner(ABC):
-    """Computes nodes on demand, and keeps their outputs at `layers`. It either records or steers."""
+    """Computes nodes on demand, makes their edits, and keeps their states."""
 
-    def __init__(
-        self, network: Network, layers: Sequence[int] = (), steered: int | None = None, nodes: int = 0
-    ) -> None:
-        """`nodes` is the most that the tree is expected to have."""
-        self.network = network
-        self.tree = Tree()
-        self.steered = steered
-        self.vectors = torch.empty(0)
-        """[vectors, width]. A node names the row that is added to its output at the layer `steered`."""
-        self._recorded = {layer: Rows(nodes) for layer in layers}
+    def __init__(self, network: Network, edits: Edits, wanted: Wanted, expected_nodes: int = 0) -> None:
+        self.network, self.tree, self._wanted = network, Tree(edits), wanted
+        self._recorded = {layer: Rows(expected_nodes) for layer in wanted.layers}
 
     @abstractmethod
-    def logits(self, nodes: np.ndarray) -> Batches:
-        """For distinct, ascending `nodes`. Children of one parent come in that order."""
+    def compute(self, ends: np.ndarray, asked: np.ndarray) -> Batches:
+        """Compute the texts that end at `ends`, and give the logits of `asked`, which lie on those texts.
 
-    def logits_at(self, nodes: Sequence[int], tokens: Tensor | None = None) -> Tensor:
-        """In float32, for nodes in any order: of every token, or of each node's own `tokens` [nodes, t]."""
-        places, parts = [], []
-        for some, logits in self.logits(np.unique(nodes)):
-            own = np.flatnonzero(np.isin(nodes, some))
-            rows = self.network.tensor(np.searchsorted(some, np.take(nodes, own)))
-            parts.append(logits[rows] if tokens is None else logits[rows[:, None], tokens[self.network.tensor(own)]])
-            places.append(own)
-        return torch.cat(parts)[self.network.tensor(np.argsort(np.concatenate(places)))].float()
+        Both are distinct and ascending. Children of one parent come in that order.
+        """
 
-    def states(self, nodes: Sequence[int] | np.ndarray) -> Tensor:
-        """[nodes, layers, width], for nodes that have been computed."""
-        rows = self.network.tensor(np.asarray(nodes))
-        return torch.stack([states.read(rows).to(self.network.device) for states in self._recorded.values()], dim=1)
+    def logits(self, ends: np.ndarray, asked: np.ndarray) -> Batches:
+        """The same, a few rows at a time: float32 copies of a whole pass's logits would not fit the cache."""
+        size = self.network.capacity.logit_rows
+        for nodes, logits in self.compute(ends, asked):
+            for start in range(0, len(nodes), size):
+                yield nodes[start : start + size], logits[start : start + size]
 
-    def _recorder(self, store: Rows, nodes: np.ndarray, places: np.ndarray | slice = slice(None)) -> Edit:
-        def record(hidden: Tensor) -> Tensor:
-            store.write(self.network.tensor(nodes), hidden.flatten(0, 1)[places], len(self.tree))
-            return hidden
+    def states(self, nodes: Sequence[Sequence[int] | np.ndarray]) -> list[dict[int, np.ndarray]]:
+        """For each list of computed nodes, their states [nodes, width] by layer."""
+        every = np.concatenate([np.asarray(some, dtype=np.int64) for some in nodes])
+        bounds = np.cumsum(list(map(len, nodes)))[:-1]
+        by_layer = {}
+        for layer, store in self._recorded.items():
+            states = store.read(self.network.tensor(self._store_rows(layer, every)))
+            by_layer[layer] = np.split(states.cpu().float().numpy(), bounds)
+        return [{layer: states[place] for layer, states in by_layer.items()} for place in range(len(nodes))]
 
-        return record
+    def _store_rows(self, layer: int, nodes: np.ndarray) -> np.ndarray:
+        return nodes
 
-    def _pushes(self, nodes: np.ndarray) -> Tensor:
-        rows = self.network.tensor(np.take(self.tree.vectors, nodes))
-        return self.vectors[rows] * (rows != UNSTEERED)[..., None]
 
-    def _run_rows(self, rows: np.ndarray, keep: np.ndarray, **inputs: Any) -> tuple[Tensor, dict[str, Any]]:
-        """One plain batch of nodes [texts, tokens]."""
-        distinct, places = np.unique(rows, return_index=True)  # a node's first place is never padding
-        edits = {layer: self._recorder(store, distinct, places) for layer, store in self._recorded.items()}
-        if self.steered is not None:
-            pushes = self._pushes(rows)
-            edits[self.steered] = lambda hidden: hidden + pushes.to(hidden.device)
-        tensor = self.network.tensor
-        return self.network.forward(tensor(np.take(self.tree.tokens, rows)), tensor(keep), edits, **inputs)
+class PlainRunner(Runner):
+    """Runs each text whole. That is slow, and exact for any model."""
+
+    def compute(self, ends: np.ndarray, asked: np.ndarray) -> Batches:
+        for batch in self._by_depth(ends):
+            paths = self.tree.paths(batch).numpy()
+            here, places, _ = np.intersect1d(paths, asked, return_indices=True)
+            asked = np.setdiff1d(asked, here)
+            yield here, self._run(paths, places).logits
+
+    def _run(self, paths: np.ndarray, keep: np.ndarray, **inputs: Any) -> Output:
+        """One batch of nodes [texts, tokens]."""
+        layers = {*self._recorded, *self.tree.edit_table.layers}
+        hooks: dict[int, Hook] = {layer: partial(self._edit_and_record, layer, paths.ravel()) for layer in layers}
+        tokens, tensor = np.take(self.tree.tokens, paths), self.network.tensor
+        return self.network.forward(tensor(tokens), tensor(keep), hooks, last_block=self._wanted.last_block, **inputs)
+
+    def _edit_and_record(self, layer: int, nodes: np.ndarray, states: Tensor) -> Tensor:
+        states = self.tree.edit_table.apply(layer, np.take(self.tree.edits, nodes), states)
+        if layer in self._recorded:
+            distinct, places = np.unique(nodes, return_index=True)
+            self._recorded[layer].write(self.network.tensor(distinct), states[places], len(self.tree))
+        return states
 
     def _by_depth(self, nodes: np.ndarray) -> Iterator[np.ndarray]:
         """Batches of texts of one length, which need no padding."""
@@ -77,40 +98,30 @@ class Runner(ABC):
             yield from even_batches(nodes[depths == depth], self.network.capacity.tokens_per_pass // (depth + 1))
 
 
-class PlainRunner(Runner):
-    """Runs each node's whole text. That is slow, and exact for any model."""
-
-    def logits(self, nodes: np.ndarray) -> Batches:
-        for batch in self._by_depth(nodes):
-            paths = self.tree.paths(batch).numpy()
-            yield batch, self._run_rows(paths, np.arange(1, len(batch) + 1) * paths.shape[1] - 1)[0]
-
-
 class CachedRunner(PlainRunner):
-    """Goes on from the model's own cache of the nodes asked for last, as beam search does."""
+    """For decoding alone. Goes on from the model's cache of the nodes asked for last, as beam search does."""
 
     _caches: Sequence[tuple[np.ndarray, dict[str, Any]]] = ()
 
-    def logits(self, nodes: np.ndarray) -> Batches:
-        parents = np.take(self.tree.parents, nodes)
+    def compute(self, ends: np.ndarray, asked: np.ndarray) -> Batches:
+        parents = np.take(self.tree.parents, ends)
         earlier, self._caches = list(self._caches), []
         cached = [node for batch, _ in earlier for node in batch]
         for batch in self._by_depth(np.setdiff1d(parents, [ROOT, *cached])):
-            earlier.append((batch, self._run_rows(self.tree.paths(batch).numpy(), batch[:0], use_cache=True)[1]))
-        yield from super().logits(nodes[parents == ROOT])
+            earlier.append((batch, self._run(self.tree.paths(batch).numpy(), batch[:0], use_cache=True).cache))
+        yield from super().compute(ends[parents == ROOT], ends[parents == ROOT])
         while earlier:
             batch, cache = earlier.pop()
             children = np.isin(parents, batch)
             if children.any():
-                (own,) = cache.values()
-                with torch.inference_mode():
-                    own.reorder_cache(self.network.tensor(np.searchsorted(batch, parents[children])))
-                batch = nodes[children]
-                logits, cache = self._run_rows(batch[:, None], np.arange(len(batch)), use_cache=True, **cache)
-                self._caches.append((batch, cache))
-                yield batch, logits
+                (entries,) = cache.values()
+                entries.reorder_cache(self.network.tensor(np.searchsorted(batch, parents[children])))
+                batch = ends[children]
+                output = self._run(batch[:, None], np.arange(len(batch)), use_cache=True, **cache)
+                self._caches.append((batch, output.cache))
+                yield batch, output.logits
 
 
 def even_batches(nodes: np.ndarray, most: int) -> list[np.ndarray]:
     """Batches of equal size: a small last one would waste a pass over the weights."""
-    return np.array_split(nodes, -(-len(nodes) // max(most, 1))) if len(nodes) else []
+    return np.array_split(nodes, min(-(-len(nodes) // max(most, 1)), len(nodes))) if len(nodes) else []

@@ -1,4 +1,13 @@
-"""Which keys each of a pass's nodes sees. Neighbours share most of their ancestors, so a tile lists those once."""
+"""Which keys each of a pass's nodes sees. Neighbours share most of their ancestors, so a tile lists those once.
+
+Three nodes whose paths are [0 1 2], [0 1 3] and [0 4] make a tile with the keys [0 1 2 3 4]. A path lists only the
+keys in which it differs from the path before it, and finds the others where that one did:
+
+    paths     new keys    columns seen
+    0 1 2     0 1 2       1 2 3
+    0 1 3     . . 3       1 2 4
+    0 4       . 4         1 5
+"""
 
 import numpy as np
 import torch
@@ -11,7 +20,7 @@ _UNSEEN = 2**31 - 1
 
 
 class Tiles:
-    """Consecutive tiles of `size` nodes, each with `width` keys."""
+    """Consecutive tiles of `size` nodes, each with `width` keys. `paths` is [nodes, longest], and holds slots."""
 
     def __init__(self, paths: Tensor, depths: Tensor, nodes: slice, size: int, width: int) -> None:
         self.nodes, self.size = nodes, size

@@ -23,6 +23,7 @@ from rivalry.workers.local import Workers, in_shards
 # These say where things are, or stand for other settings. What they lead to is compared instead.
 _NOT_COMPARED = {"out", "config", "preset", "quick", "chat", "revision", "sae_ids", *ClusterOptions.model_fields}
 _CHECKED_AT_ONCE = 5000
+_TRIED = 8
 _LIBRARIES = ("feature-rivalry", "torch", "transformers", "sae-lens", "numpy", "scipy", "scikit-learn")
 
 
@@ -57,9 +58,8 @@ class Inputs:
             build = partial(_load, prompt=self.prompt, add_bos=add_bos, **self._decoding)
             self._workers = make_workers(self.checkpoint, build, self._options)
             shards = in_shards([question.fields for question in self.question_set.questions], _CHECKED_AT_ONCE)
-            uses_tree = list(self._workers.map(partial(_check_prompts, questions=shard) for shard in shards))
-            if not all(uses_tree):
-                progress.note("A token tree would not be exact for this model, so it runs in plain batches.")
+            list(self._workers.map(partial(_check_prompts, questions=shard) for shard in shards))
+            self._workers.call(_try_out, shards[0][:_TRIED])
         return self._workers
 
     def close(self) -> None:
@@ -92,6 +92,11 @@ def _load(checkpoint: Checkpoint, **options: Any) -> Model:
     return Model(checkpoint, **options)
 
 
-def _check_prompts(model: Model, questions: Questions, advance: progress.Advance) -> bool:
+def _check_prompts(model: Model, questions: Questions, advance: progress.Advance) -> None:
     model.tokenize(questions)
-    return model.scheduler.uses_tree
+
+
+def _try_out(model: Model, questions: Questions) -> None:
+    model.answer(questions)  # it refuses a model that thinks first
+    if not model.scheduler.uses_tree:
+        progress.note("A token tree would not be exact for this model, so it runs in plain batches.")

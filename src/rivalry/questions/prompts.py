@@ -19,13 +19,20 @@ DEFAULT_PROMPT = (
 
 CHAT_PROMPT = "{question}\nGive only the answer, in a few words and not as a sentence."
 
+_LITERAL_BRACES = 'Write literal braces twice, as in {{"answer": 1}}.'
+
 
 class Prompt:
     def __init__(self, template: str) -> None:
         try:
-            self._parts = [(text, name) for text, name, _, _ in Formatter().parse(template)]
+            parts = list(Formatter().parse(template))
         except ValueError as error:
-            raise RivalryError(f"The prompt has a stray brace ({error}). Write a literal one twice.") from error
+            raise RivalryError(f"The prompt has a stray brace ({error}). {_LITERAL_BRACES}") from error
+        for _, name, after_colon, _ in parts:
+            if name is not None and (after_colon or not name or name.strip()[:1] in "\"'"):
+                shown = f"{name}:{after_colon}" if after_colon else name
+                raise RivalryError(f"The prompt has {{{shown}}}, which names no column. {_LITERAL_BRACES}")
+        self._parts = [(text, name) for text, name, _, _ in parts]
         self.template = template
         self.columns = list(dict.fromkeys(name for _, name in self._parts if name is not None))
         self.other_columns = [name for name in self.columns if name != "question"]

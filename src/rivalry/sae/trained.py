@@ -28,4 +28,4 @@ def is_damaged(folder: Path) -> bool:
 
 
 def _weights_digest(folder: Path) -> str:
-    return digest_files([folder / WEIGHTS], whole=True)
+    return digest_files([folder / WEIGHTS])

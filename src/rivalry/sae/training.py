@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rivalry.engine.checkpoint import fast_in_bfloat16
+from rivalry.engine.devices import fast_in_bfloat16
 from rivalry.progress import Advance, silent
 
 BATCH = 256

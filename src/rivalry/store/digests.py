@@ -2,13 +2,17 @@
 
 import hashlib
 import json
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-_PIECES = 256
-_PIECE_BYTES = 16_384
+from rivalry.errors import RivalryError
+from rivalry.store.files import cache_root, write_bytes
+
+_CLOCK_SECONDS = 2  # a file system's clock may be this coarse, and miss a second write
 
 
 def digest(*parts: object) -> str:
@@ -21,14 +25,37 @@ def random_stream(seed: int, *purpose: object) -> np.random.Generator:
     return np.random.default_rng(int(digest(int(seed), *purpose), 16))
 
 
-def digest_files(paths: Iterable[Path], whole: bool = False) -> str:
-    """Fingerprint files by content. Weights are too large to read `whole`, so evenly spaced pieces serve."""
+def digest_files(paths: Iterable[Path]) -> str:
+    """Fingerprint files by their names and their whole content."""
     content = hashlib.sha256()
     for path in sorted(paths):
-        size = path.stat().st_size
-        content.update(f"{path.name}:{size}".encode())
+        content.update(f"{path.name}:{path.stat().st_size}".encode())
         with path.open("rb") as file:
-            for offset in range(0, size, max(0 if whole else size // _PIECES, _PIECE_BYTES)):
-                file.seek(offset)
-                content.update(file.read(_PIECE_BYTES))
+            hashlib.file_digest(file, lambda: content)
     return content.hexdigest()[:16]
+
+
+def digest_weights(paths: Iterable[Path]) -> str:
+    """The same for files that take long to read. Each is read once, and again only after it was written to."""
+    return digest([_remembered_digest(path) for path in sorted(paths)])
+
+
+def _remembered_digest(path: Path) -> str:
+    state = _state(path)
+    note = cache_root() / "digests" / digest(path.name, str(path.resolve()), state)
+    with suppress(FileNotFoundError, PermissionError):
+        return note.read_text()
+    settled = time.time() - path.stat().st_ctime > _CLOCK_SECONDS
+    found = digest_files([path])
+    if _state(path) != state:
+        raise RivalryError(f"{path} changed while it was read. Try again once it has been written.")
+    if settled:
+        with suppress(OSError):  # a server may have no cache to write in
+            write_bytes(note, found.encode())
+    return found
+
+
+def _state(path: Path) -> list[int]:
+    """A program can put back the time of the last write, but not that of the last change."""
+    status = path.stat()
+    return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]

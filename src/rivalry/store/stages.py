@@ -123,7 +123,7 @@ def _receipt(path: Path) -> _Receipt:
 
 def _content_digest(path: Path) -> str:
     files = (file for file in path.glob("[!.]*") if file.name != _RECEIPT)
-    return digest_files(files, whole=True)
+    return digest_files(files)
 
 
 def _is_whole(path: Path) -> bool:

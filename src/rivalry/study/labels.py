@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from rivalry.answering.steering import opening_tokens, promoted_tokens
+from rivalry.answering.lens import opening_tokens, promoted_tokens
 from rivalry.stats.measures import unit
 from rivalry.store.stages import Stage
 from rivalry.study.setup import Setup

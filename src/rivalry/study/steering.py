@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from rivalry.answering.steering import direct_effect_sizes, steer
+from rivalry.answering.lens import direct_effect_sizes
+from rivalry.answering.steering import steer
 from rivalry.questions.grading import same_answer
 from rivalry.results.summary import Skipped, Steering
 from rivalry.stats import bootstrap

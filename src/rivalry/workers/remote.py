@@ -6,14 +6,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from rivalry.engine.checkpoint import find_checkpoint, model_files
+from rivalry.engine.checkpoint import find_checkpoint
+from rivalry.engine.fingerprints import model_files
 from rivalry.errors import RivalryError
-from rivalry.store.digests import digest_files
+from rivalry.store.digests import digest_weights
 from rivalry.store.files import cache_root
 from rivalry.workers.local import Build, Job
 
 _PIECE_BYTES = 64 * 2**20
-_OTHER_FILES = {".txt", ".jinja", ".tiktoken", ".py"}
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,8 @@ class Source:
     remote_code: bool
 
     def pieces(self) -> Iterator[tuple[str, int, bytes]]:
-        """A local folder's files. Those in the fingerprint come last, so that it matches only a whole copy."""
-        folder = Path(self.name)
-        others = [path for path in folder.iterdir() if path.suffix in _OTHER_FILES]
-        for path in others + model_files(folder):
+        """A local folder's files."""
+        for path in model_files(Path(self.name), self.remote_code):
             with path.open("rb") as file:
                 for offset in range(0, path.stat().st_size or 1, _PIECE_BYTES):
                     yield path.name, offset, file.read(_PIECE_BYTES)
@@ -43,8 +41,8 @@ class Worker:
         self._model: Any = None
 
     def has_model(self, wanted_version: str) -> bool:
-        if (own := version("feature-rivalry")) != wanted_version:
-            raise RivalryError(f"A worker has feature-rivalry {own}, and this machine has {wanted_version}.")
+        if (installed := version("feature-rivalry")) != wanted_version:
+            raise RivalryError(f"A worker has feature-rivalry {installed}, and this machine has {wanted_version}.")
         return self._find_model() is not None
 
     def receive(self, name: str, offset: int, content: bytes) -> None:
@@ -57,9 +55,12 @@ class Worker:
     def run(self, job: Job) -> tuple[Any, int]:
         """The job's result, and how far it would have moved a progress bar."""
         if self._model is None:
-            own = self._source
-            name = self._find_model() or own.name
-            self._model = self._build(find_checkpoint(name, own.revision, own.device, own.dtype, own.remote_code))
+            source = self._source
+            name = self._find_model() or source.name
+            checkpoint = find_checkpoint(name, source.revision, source.device, source.dtype, source.remote_code)
+            if checkpoint.revision != source.revision:
+                raise RivalryError(f"A worker has another version of {source.name} than this machine has.")
+            self._model = self._build(checkpoint)
         steps: list[int] = []
         return job(self._model, advance=steps.append), sum(steps)
 
@@ -68,6 +69,7 @@ class Worker:
         if not Path(source.name).is_absolute():
             return source.name
         for folder in (Path(source.name), self._copy):
-            if folder.is_dir() and digest_files(model_files(folder)) == source.revision:
+            # An adapter's revision goes on with its base model's.
+            if folder.is_dir() and source.revision.startswith(digest_weights(model_files(folder, source.remote_code))):
                 return folder
         return None

@@ -1,0 +1,223 @@
+"""The engine's public calls. `read` and `generate` both work this way:
+
+1. Tokenise the texts, and find the tokens on which each intervention falls (`tokens.py`, `requests.py`).
+2. Sort them, so that neighbours share their openings, and put as many as fit into one tree (`scheduling.py`).
+3. Compute each distinct node once, and below an intervention only the unedited ones (`packed.py`).
+4. To generate, choose a token at each sequence's node, add it as a child, and go back to 3 (`decoding.py`).
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from rivalry.engine import gradients
+from rivalry.engine.branches import Branch
+from rivalry.engine.checkpoint import Checkpoint
+from rivalry.engine.decoding import Decoding, GrowingBranch, Stream, Watch
+from rivalry.engine.interventions import Intervention, Positions, resolve
+from rivalry.engine.layout import lay_out_for_cpu
+from rivalry.engine.loading import load_module, load_tokenizer
+from rivalry.engine.network import Network
+from rivalry.engine.reading import ReadBranch, read_trees
+from rivalry.engine.records import Attribution, Generation, Reading, Request, Stop, Text
+from rivalry.engine.requests import Placer, Randomness, as_requests, checked_layers, checked_stop, positive, setting
+from rivalry.engine.runners import Wanted
+from rivalry.engine.scheduling import Scheduler
+from rivalry.engine.tokens import Tokens
+from rivalry.errors import RivalryError
+from rivalry.progress import Advance, silent
+from rivalry.stats.measures import as_matrix
+
+_MOST_TOKENS = 2**20
+
+
+class Engine:
+    """A language model that reads, writes and is steered, on any text."""
+
+    @torch.inference_mode(False)  # weights made inside it could take no part in a gradient
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+        self.tokenizer = load_tokenizer(checkpoint)
+        self.module = load_module(checkpoint)
+        """The transformers model."""
+        if checkpoint.loaded is None:
+            lay_out_for_cpu(self.module)
+        self.network = Network(self.module)
+        self.depth, self.width = checkpoint.depth, checkpoint.width
+        self.context_length = int(min(self.network.context_length, _MOST_TOKENS))
+        self.tokens = Tokens(self.tokenizer, checkpoint.name, self.module.get_input_embeddings().weight.shape[0])
+        listed = np.atleast_1d(self.module.generation_config.eos_token_id).tolist()
+        self.end_tokens = {*listed, self.tokenizer.eos_token_id, *self.tokens.end_of_turn()} - {None}
+        """The ids that end a generation."""
+        self.scheduler = Scheduler(self.network, self.tokens.sample[:10])
+
+    def read(
+        self,
+        texts: Iterable[Text | Request],
+        layers: int | Iterable[int] = (),
+        interventions: Iterable[Intervention] = (),
+        *,
+        positions: Positions = None,
+        log_probs: bool = True,
+        logits: bool | Sequence[int] = False,
+        advance: Advance = silent,
+    ) -> list[Reading]:
+        """A reading of each text, with the output of the blocks `layers` at `positions` (by default, all).
+
+        A text is a string, a conversation, token ids or a `Request`. `logits` keeps the next token's logits at
+        `positions`: all, or those of some token ids. With no log probabilities or logits, the pass stops after the
+        last of `layers`. `advance` is called with the number of texts just finished.
+        """
+        requests, layers = as_requests(texts), checked_layers(self.checkpoint, layers)
+        logit_tokens = [self._logit_tokens(setting(request.logits, logits)) for request in requests]
+        wanted = Wanted(layers, log_probs or any(logit_tokens) or not layers)
+        placer, branches = Placer(self.checkpoint, interventions, wanted.last_block), []
+        encoded = self.tokens.encode([request.text for request in requests], self.context_length, to_continue=False)
+        for request, (_, ids, _), columns in zip(requests, encoded, logit_tokens, strict=True):
+            recorded = resolve(setting(request.positions, positions), len(ids), len(ids))
+            branches.append(ReadBranch(ids, placer.place(request, len(ids), len(ids)), recorded, logit_tokens=columns))
+        for count in read_trees(self.scheduler, branches, wanted, log_probs):
+            advance(count)
+        spelled = {ids: [self.tokens.decode((token,), True) for token in ids] for ids in {b.tokens for b in branches}}
+        return [
+            Reading(
+                text=self.tokens.decode(ids, special=True) if text is None else text,
+                token_ids=list(ids),
+                tokens=spelled[ids],
+                offsets=offsets,
+                log_probs=branch.log_probs,
+                positions=np.array(branch.recorded, dtype=int),
+                states=branch.states or {},
+                logits=branch.logits,
+            )
+            for (text, ids, offsets), branch in zip(encoded, branches, strict=True)
+        ]
+
+    def stream(
+        self,
+        texts: Iterable[Text | Request],
+        max_tokens: int = 20,
+        interventions: Iterable[Intervention] = (),
+        *,
+        temperature: float = 0.0,
+        top_k: int | None = None,
+        samples: int = 1,
+        seed: int = 0,
+        stop: Stop = (),
+        layers: int | Iterable[int] = (),
+        positions: Positions = None,
+        log_probs: bool = True,
+        watch: Watch | None = None,
+    ) -> Stream:
+        """What `generate` does, as a stream to step through and cancel. It takes the same arguments."""
+        requests, wanted = as_requests(texts), Wanted(checked_layers(self.checkpoint, layers))
+        placer, randomness, branches = Placer(self.checkpoint, interventions), Randomness(seed), []
+        encoded = self.tokens.encode([request.text for request in requests], self.context_length - 1, to_continue=True)
+        for request, (_, ids, _) in zip(requests, encoded, strict=True):
+            steps = min(positive(setting(request.max_tokens, max_tokens), "max_tokens"), self.context_length - len(ids))
+            placed = placer.place(request, len(ids), len(ids) + steps)
+            recorded = resolve(setting(request.positions, positions), len(ids), len(ids) + steps)
+            heat, count = setting(request.temperature, temperature), setting(request.samples, samples)
+            rules: dict[str, Any] = {
+                "forced": self.tokens.continuation(ids, request.forced),
+                "stop": checked_stop(setting(request.stop, stop)),
+                "temperature": heat,
+            }
+            branches += [
+                GrowingBranch(ids, placed, recorded, steps, generation=Generation(ids), uniforms=uniforms, **rules)
+                for uniforms in randomness.uniforms(request, ids, heat, positive(count, "samples"), steps)
+            ]
+        top_k = positive(top_k, "top_k") if top_k else None
+        return Stream(self.scheduler, branches, Decoding(wanted, self.end_tokens, self.decode, top_k, log_probs, watch))
+
+    def generate(
+        self,
+        texts: Iterable[Text | Request],
+        max_tokens: int = 20,
+        interventions: Iterable[Intervention] = (),
+        *,
+        temperature: float = 0.0,
+        top_k: int | None = None,
+        samples: int = 1,
+        seed: int = 0,
+        stop: Stop = (),
+        layers: int | Iterable[int] = (),
+        positions: Positions = None,
+        log_probs: bool = True,
+        watch: Watch | None = None,
+    ) -> list[Generation]:
+        """A continuation of each text, or `samples` of them in a row. It is greedy unless `temperature` is above 0.
+
+        It ends at an end token, after `max_tokens`, at the end of the model's context, or by `stop`: strings, or
+        a function of the generation. `layers` and `positions` keep states, as in `read`. `watch` is called with
+        generations and their next logits, before each step's choice.
+        """
+        stream = self.stream(
+            texts,
+            max_tokens,
+            interventions,
+            temperature=temperature,
+            top_k=top_k,
+            samples=samples,
+            seed=seed,
+            stop=stop,
+            layers=layers,
+            positions=positions,
+            log_probs=log_probs,
+            watch=watch,
+        )
+        while stream.step():
+            pass
+        return stream.generations
+
+    def attribute(
+        self,
+        text: Text,
+        answers: tuple[str | Sequence[int], str | Sequence[int]],
+        layers: int | Iterable[int],
+        interventions: Iterable[Intervention] = (),
+    ) -> Attribution:
+        """The lead of the first of two `answers` after `text`, and its gradient at the output of the blocks `layers`.
+
+        An answer is a string or token ids, of any length. Each is scored whole.
+        """
+        if isinstance(answers, str) or len(answers) != 2 or not (layers := checked_layers(self.checkpoint, layers)):
+            raise RivalryError("attribute takes two answers, and one layer or more.")
+        (ids,) = self.encode([text])
+        first, second = (self.tokens.continuation(ids, answer) for answer in answers)
+        longest = len(ids) + max(len(first), len(second))
+        if not first or not second or longest > self.context_length:
+            raise RivalryError(f"Each answer must have 1 to {self.context_length - len(ids)} tokens.")
+        placed = Placer(self.checkpoint, interventions).place(Request(text), len(ids), longest)
+        return gradients.attribute(self.network, Branch(tuple(ids), placed, ()), first, second, layers)
+
+    def logit_lens(self, states: Any, token_ids: Sequence[int] | None = None) -> np.ndarray:
+        """[rows, vocabulary or `token_ids`]: the logits that states [rows, width] would give as the last block's output."""
+        network, matrix = self.network, as_matrix(states, "states")
+        if matrix.shape[1] != self.width:
+            raise RivalryError(f"states must have the shape [rows, {self.width}], not {list(matrix.shape)}.")
+        first_block = self.depth if self.scheduler.can_cut_tree else 0  # only then is skipping known to be safe
+        columns = slice(None) if token_ids is None else list(self.tokens.continuation((), token_ids))
+        found = []
+        for some in torch.tensor(np.ascontiguousarray(matrix)).split(network.capacity.tokens_per_pass):
+            rows = torch.arange(max(len(some), 1), device=network.device)
+            hooks = {self.depth - 1: some.to} if len(some) else {}
+            logits = network.forward(torch.zeros_like(rows)[:, None], rows, hooks, first_block).logits
+            found.append(logits[: len(some), columns].float().cpu().numpy())
+        return np.concatenate(found)
+
+    def encode(self, texts: Iterable[Text], room: int = 1) -> list[list[int]]:
+        """Each text's token ids, as `generate` takes them. One that leaves less than `room` to write in is refused."""
+        given = [request.text for request in as_requests(texts)]
+        return [list(each.token_ids) for each in self.tokens.encode(given, self.context_length - room, True)]
+
+    def decode(self, token_ids: Sequence[int], special: bool = False) -> str:
+        """Token ids as text. Special tokens are left out, unless `special` is set."""
+        return self.tokens.decode(token_ids, special)
+
+    def _logit_tokens(self, logits: bool | Sequence[int]) -> Any:
+        if isinstance(logits, str):
+            raise RivalryError(f"logits takes True or a list of token ids, not {logits!r:.60}.")
+        return (logits or ()) if isinstance(logits, bool) else self.tokens.continuation((), logits)

@@ -1,0 +1,70 @@
+"""Reading texts: one pass over each tree, which keeps the log probabilities, logits and states that are wanted."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from rivalry.engine.branches import Branch
+from rivalry.engine.runners import Runner, Wanted
+from rivalry.engine.sampling import check_finite
+from rivalry.engine.scheduling import Scheduler
+
+
+@dataclass(eq=False, slots=True)
+class ReadBranch(Branch):
+    """A text to read, and what was found."""
+
+    logit_tokens: Literal[True] | Sequence[int] = ()
+    """Which logits to keep at the recorded positions: all, or those of some tokens."""
+    log_probs: np.ndarray | None = None
+    logits: np.ndarray | None = None
+    states: dict[int, np.ndarray] | None = None
+
+
+def read_trees(scheduler: Scheduler, branches: list[ReadBranch], wanted: Wanted, log_probs: bool) -> Iterator[int]:
+    """Fill in the branches, and yield how many each tree held. If memory runs out, smaller trees take over."""
+    waiting = scheduler.share_out(branches, wanted)
+    while waiting:
+        try:
+            _read_tree(scheduler.runner(waiting[0], wanted), waiting[0], log_probs)
+        except RuntimeError as error:
+            scheduler.make_room(error)
+            waiting = scheduler.share_out([branch for tree in waiting for branch in tree], wanted)
+        else:
+            yield len(waiting.pop(0))
+
+
+def _read_tree(runner: Runner, branches: list[ReadBranch], log_probs: bool) -> None:
+    tree, tensor = runner.tree, runner.network.tensor
+    paths = [np.array(branch.insert(tree)) for branch in branches]
+    recorded = [path[list(branch.recorded)] for path, branch in zip(paths, branches, strict=True)]
+    # A token's log probability comes from its parent's logits, and is found once for each node.
+    scored = np.unique(np.concatenate([path[1:] if log_probs else path[:0] for path in paths]))
+    parents, tokens = np.take(tree.parents, scored), np.take(tree.tokens, scored)
+    by_node = np.full(len(tree), np.nan, dtype=np.float32)
+    with_logits = [(branch, nodes) for branch, nodes in zip(branches, recorded, strict=True) if branch.logit_tokens]
+    all_logits = any(branch.logit_tokens is True for branch in branches)
+    some_logits = [branch.logit_tokens for branch, _ in with_logits if branch.logit_tokens is not True]
+    columns = np.unique(np.concatenate([scored[:0], *some_logits]))
+    kept: dict[int, np.ndarray] = {}
+    logit_nodes = np.unique(np.concatenate([scored[:0], *(nodes for _, nodes in with_logits)]))
+
+    for nodes, logits in runner.logits(np.unique([path[-1] for path in paths]), np.union1d(parents, logit_nodes)):
+        if len(children := np.flatnonzero(np.isin(parents, nodes))):
+            rows = tensor(np.searchsorted(nodes, parents[children]))
+            found = logits.log_softmax(-1, dtype=torch.float32)[rows, tensor(tokens[children])]
+            check_finite(found.clamp(min=-1))  # a token may be impossible, but not NaN
+            by_node[scored[children]] = found.cpu().numpy()
+        if len(here := np.flatnonzero(np.isin(nodes, logit_nodes))):
+            chosen = (logits if all_logits else logits[:, tensor(columns)])[tensor(here)]
+            kept.update(zip(nodes[here].tolist(), chosen.float().cpu().numpy(), strict=True))
+
+    for branch, path, states in zip(branches, paths, runner.states(recorded), strict=True):
+        branch.log_probs, branch.states = by_node[path] if log_probs else None, states
+    for branch, nodes in with_logits:
+        places: Any = slice(None) if branch.logit_tokens is True else list(branch.logit_tokens)
+        places = places if all_logits else np.searchsorted(columns, places)
+        branch.logits = np.array([kept[node][places] for node in nodes.tolist()])

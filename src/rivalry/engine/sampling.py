@@ -1,0 +1,88 @@
+"""Choosing next tokens from logits. Several sequences may stand at one row, and share its softmax.
+
+A running sum or an argmax over the whole vocabulary is slow, so a bucket of 256 tokens is chosen first.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from rivalry.errors import RivalryError
+
+_BUCKET = 256
+
+
+class Draw(NamedTuple):
+    temperature: float
+    uniform: float
+
+
+Rule = Draw | int | None
+"""How a sequence gets its next token: by sampling, as a forced token, or greedily."""
+
+
+def choose(
+    logits: Tensor, rows: Tensor, rules: Sequence[Rule], top_k: int | None, log_probs: bool
+) -> tuple[list[int], list[float]]:
+    """For each sequence, at its row of `logits`, the next token, and its log probability if that is wanted."""
+    buckets = _in_buckets(logits)
+    peaks, best_buckets = buckets.amax(-1).max(-1)
+    check_finite(peaks)
+    best = best_buckets * _BUCKET + buckets[torch.arange(len(logits), device=rows.device), best_buckets].argmax(-1)
+    tokens = best[rows]
+    probabilities = _softmax(buckets) if log_probs else None
+
+    draws: dict[float, dict[int, float]] = defaultdict(dict)
+    for place, rule in enumerate(rules):
+        if isinstance(rule, Draw):
+            draws[rule.temperature][place] = rule.uniform
+    for temperature, uniforms in draws.items():
+        weights = (
+            probabilities if temperature == 1 else _softmax((buckets.float() - peaks[:, None, None]) / temperature)
+        )
+        weights = _softmax(buckets) if weights is None else weights
+        if top_k and top_k < logits.shape[1]:
+            weights = weights * (buckets >= logits.topk(top_k).values[:, -1:, None])
+        uniform = torch.tensor(list(uniforms.values()), dtype=torch.float32, device=logits.device)
+        tokens[list(uniforms)] = _sample(weights, rows[list(uniforms)], uniform)
+    if forced := {place: rule for place, rule in enumerate(rules) if isinstance(rule, int)}:
+        tokens[list(forced)] = torch.tensor(list(forced.values()), device=logits.device)
+
+    if probabilities is None:
+        return tokens.tolist(), []
+    # By way of the likeliest token, since an unlikely one's probability may round to zero.
+    found = probabilities.flatten(1)[rows, best[rows]].log() + (logits[rows, tokens].float() - peaks[rows].float())
+    return tokens.tolist(), found.tolist()
+
+
+def check_finite(values: Tensor) -> None:
+    if not values.isfinite().all():
+        raise RivalryError("The model's logits are not finite. Try float32 as the dtype, or weaker steering.")
+
+
+def _in_buckets(logits: Tensor) -> Tensor:
+    """[rows, buckets, 256]"""
+    spare = -logits.shape[1] % _BUCKET
+    return (F.pad(logits, (0, spare), value=-torch.inf) if spare else logits).unflatten(1, (-1, _BUCKET))
+
+
+def _softmax(buckets: Tensor) -> Tensor:
+    return buckets.flatten(1).softmax(-1, dtype=torch.float32).view_as(buckets)
+
+
+def _sample(weights: Tensor, rows: Tensor, uniform: Tensor) -> Tensor:
+    bucket, rest = _invert(weights.sum(-1)[rows], uniform)
+    return bucket * _BUCKET + _invert(weights[rows, bucket], rest)[0]
+
+
+def _invert(weights: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor]:
+    """The entry of each row on which `uniform` falls, and where in that entry, again between 0 and 1."""
+    totals = weights.cumsum(-1)
+    target = uniform.clamp(0, 1 - 1e-7)[:, None] * totals[:, -1:]
+    chosen = torch.searchsorted(totals, target, right=True).clamp(max=weights.shape[1] - 1)
+    rest = 1 - (totals.gather(1, chosen) - target) / weights.gather(1, chosen)
+    return chosen[:, 0], rest[:, 0]
