@@ -1,10 +1,14 @@
-"""Write the table of options at the end of docs/reference.md, from their declarations."""
+"""From the options' declarations, write the table in docs/reference.md, and the types that editors complete."""
 
+import json
 from pathlib import Path
+from types import UnionType
+from typing import Annotated, Literal, Union, get_args, get_origin
 
 from rivalry.settings import columns, detector, model, study
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
+TYPES = Path(__file__).parents[1] / "src/rivalry/api/options.py"
 HEADER = "| Option | Commands | Default | Range | Meaning |\n|---|---|---|---|---|\n"
 COMMANDS = {
     "study": study.Settings,
@@ -44,5 +48,47 @@ def page():
     return PAGE.read_text(encoding="utf-8").partition(HEADER)[0] + HEADER + "".join(rows)
 
 
+def spelled(kind):
+    """A field's type, as a caller may give it."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return spelled(arguments[0])
+    if origin in (Union, UnionType):
+        return " | ".join(map(spelled, arguments))
+    if origin is Literal:
+        return f"Literal[{', '.join(map(json.dumps, arguments))}]"
+    if origin is tuple:
+        return f"Sequence[{spelled(arguments[0])}] | str".replace("Sequence[str] | str", "Sequence[str]")
+    return {Path: "str | Path", type(None): "None"}.get(kind, kind.__name__)
+
+
+def typed_dict(name, base, docstring, fields):
+    lines = [f"class {name}({base}, total=False):", f'    """{docstring}"""', ""]
+    for option, field in fields.items():
+        kind = {"model": "Any", "sae": "Any", "questions": "Any", "ray": "str | bool | None"}.get(option)
+        lines += [f"    {option}: {kind or spelled(field.annotation)}", f'    """{field.description}"""']
+    return "\n".join(lines) + "\n"
+
+
+def types():
+    of_study, of_fit = study.Settings.model_fields, detector.FitOptions.model_fields
+    shared = {name: field for name, field in of_study.items() if name in of_fit and name != "out"}
+    return "\n\n".join(
+        [
+            '"""The options as types, which editors complete. scripts/make_reference.py writes this file."""\n\n'
+            "from collections.abc import Sequence\nfrom pathlib import Path\nfrom typing import Any, Literal, TypedDict\n",
+            typed_dict("_Shared", "TypedDict", "What a study and a fit both take.", shared),
+            *(
+                typed_dict(name, "_Shared", f"Those of `{call}`.", {n: f for n, f in fields.items() if n not in shared})
+                for name, call, fields in (
+                    ("StudyOptions", "run_study", of_study),
+                    ("DetectorFitOptions", "fit_detector", of_fit),
+                )
+            ),
+        ]
+    )
+
+
 if __name__ == "__main__":
+    TYPES.write_text(types(), encoding="utf-8")
     PAGE.write_text(page(), encoding="utf-8")

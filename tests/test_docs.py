@@ -1,3 +1,4 @@
+import inspect
 import re
 import runpy
 import shlex
@@ -13,6 +14,7 @@ import tiny
 from conftest import starts_early
 from fastapi.testclient import TestClient
 
+import rivalry
 from rivalry import Detector
 from rivalry.cli import main
 from rivalry.server.app import create_app
@@ -50,7 +52,21 @@ def test_links_between_pages_lead_somewhere():
 
 def test_the_reference_lists_the_options_as_declared():
     script = runpy.run_path(str(ROOT / "scripts/make_reference.py"))
-    assert script["PAGE"].read_text() == script["page"]()
+    assert script["PAGE"].read_text() == script["page"]() and script["TYPES"].read_text() == script["types"]()
+    assert {"model", "sae_k", "tokenizer"} <= inspect.signature(rivalry.run_study).parameters.keys()
+
+
+def test_every_public_name_has_a_docstring():
+    found = {name: getattr(rivalry, name) for name in rivalry.__all__}
+    for name, kind in list(found.items()):
+        members = inspect.getmembers_static(kind) if inspect.isclass(kind) and kind is not rivalry.RivalryError else []
+        found |= {
+            f"{name}.{key}": member
+            for key, member in members
+            if key[0] != "_" and (inspect.isroutine(member) or isinstance(member, property))
+        }
+    # A dataclass with no docstring gets its signature as one.
+    assert [name for name, each in found.items() if (each.__doc__ or f"{name}(").startswith(f"{name}(")] == []
 
 
 @pytest.fixture

@@ -156,7 +156,7 @@ def test_a_loaded_model_is_the_named_one_until_it_is_edited(llama):
         (lambda folder: Model(AutoModel.from_pretrained(folder)), "not a LlamaModel"),
         (lambda folder: Model(None), "not a NoneType"),
         (lambda folder: Model(load(folder), tiny.tokenizer()), "as tokenizer="),
-        (lambda folder: Model(load(folder), dtype="bfloat16"), "is left so"),
+        (lambda folder: Model(load(folder), dtype="bfloat16"), "left as it is"),
         (lambda folder: Model(AutoModelForCausalLM.from_config(tiny.config())), "tokenizer too"),
         (lambda folder: Model(folder, tokenizer=tiny.tokenizer()), "goes with a loaded model"),
     ],

@@ -1,21 +1,29 @@
 """Fit a detector, save it, then write its page."""
 
 from contextlib import closing
-from typing import Any
+from typing import Any, Unpack
 
+from rivalry.api.options import DetectorFitOptions
+from rivalry.api.signatures import shows_options
 from rivalry.detector.detector import Detector
 from rivalry.detector.fitting import Fitting
-from rivalry.inputs.inputs import take_questions
+from rivalry.inputs.objects import split_objects
 from rivalry.questions.grading import Grader
 from rivalry.report.detector_page import write_detector_report
 from rivalry.results.detector import claimed, read_card, save_detector
 from rivalry.settings.detector import FitOptions
 
 
-def fit_detector(*, grader: Grader | None = None, **options: Any) -> Detector:
-    """Fit and store a detector. The options are those of `rivalry fit`; `questions` and `grader` are as in a study."""
-    in_memory = take_questions(options)
-    fitting = Fitting(FitOptions.checked(options), in_memory, grader)
+@shows_options(FitOptions)
+def fit_detector(
+    *, tokenizer: Any = None, grader: Grader | None = None, **options: Unpack[DetectorFitOptions]
+) -> Detector:
+    """Fit and store a detector. The options are those of `rivalry fit`, with underscores.
+
+    `model`, `tokenizer`, `sae`, `questions` and `grader` may be Python objects, as in `run_study`.
+    """
+    settings, objects = split_objects(dict(options), tokenizer)
+    fitting = Fitting(FitOptions.checked(settings), objects, grader)
     out = fitting.options.out
     with closing(fitting.inputs), claimed(out):
         if not fitting.is_stored():

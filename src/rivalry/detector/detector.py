@@ -75,24 +75,34 @@ class Detector:
     def load(
         cls,
         folder: str | Path,
-        model: str | Path | None = None,
+        model: Any = None,
         device: str = "auto",
         trust_remote_code: bool = False,
         *,
+        tokenizer: Any = None,
         prompt: str | None = None,
     ) -> "Detector":
-        """`model` says where the fitted model is, if it has moved. Any other model, or another `prompt`, is refused."""
+        """`model` is the fitted model's new place, or that model already loaded, with its `tokenizer`.
+
+        Any other model, or another `prompt`, is refused.
+        """
         folder = Path(folder).expanduser()
         card = read_whole(folder)
         fitted = card.model
         if prompt not in (None, card.prompt):
             raise RivalryError(f"{folder} was fitted with another prompt: {card.prompt!r}.")
         pinned = fitted.revision if model in (None, fitted.name) else None
-        checkpoint = find_checkpoint(model or fitted.name, pinned, device, fitted.dtype, trust_remote_code)
-        if not is_same_model(checkpoint, fitted.name, fitted.revision, card.format):
+        source = fitted.name if model is None else model
+        try:
+            checkpoint = find_checkpoint(source, pinned, device, fitted.dtype, trust_remote_code, tokenizer)
+            is_same = is_same_model(checkpoint, fitted.name, fitted.revision, card.format)
+        except RivalryError as error:
+            hint = " If it has moved, or is loaded, give it as the model." if model is None else ""
+            raise RivalryError(f"{folder} was fitted on {fitted.label}. {error}{hint}") from error
+        if not is_same:
             raise RivalryError(
-                f"{folder} was fitted on {fitted.label} at revision {fitted.revision[:12]}, "
-                f"not on {checkpoint.label} at {checkpoint.revision[:12]}. Fit a detector for that model."
+                f"{folder} was fitted on {fitted.label} at revision {fitted.revision}, "
+                f"not on {checkpoint.label} at {checkpoint.revision}. Fit a detector for that model."
             )
         return cls.open(folder, card, checkpoint)
 

@@ -9,7 +9,6 @@
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,6 +26,7 @@ from rivalry.detector.predictor import FOLDS, Prediction, fit_predictor
 from rivalry.detector.split import BUDGET, FITTING, HELD_OUT, Split, split_by_subject
 from rivalry.errors import RivalryError
 from rivalry.inputs.inputs import Inputs, library_versions
+from rivalry.inputs.objects import NO_OBJECTS, Objects
 from rivalry.questions.grading import Grader, grade, grader_name, misgrading_note, same_answer
 from rivalry.questions.table import Question
 from rivalry.results.detector import CARD, FittedDetector, damaged_part, read_card, weights_digest
@@ -41,7 +41,7 @@ from rivalry.results.detector_card import (
     Predicts,
 )
 from rivalry.sae.sae import Sae
-from rivalry.sae.sources import SaeSource, load_sae
+from rivalry.sae.sources import load_sae
 from rivalry.sae.training import train_topk
 from rivalry.settings.detector import FitOptions
 from rivalry.stats.measures import prompt_rivalry, rankable
@@ -74,9 +74,9 @@ class Labelled:
 class Fitting:
     """One fit. Making it checks the inputs, and `fit` does the long work."""
 
-    def __init__(self, options: FitOptions, questions: Any = None, grader: Grader | None = None) -> None:
+    def __init__(self, options: FitOptions, objects: Objects = NO_OBJECTS, grader: Grader | None = None) -> None:
         self.options, self._grader = options, grader
-        self.inputs = inputs = Inputs(options, questions, answer_tokens=options.answer_tokens)
+        self.inputs = inputs = Inputs(options, objects, answer_tokens=options.answer_tokens)
         checkpoint, everything = inputs.checkpoint, inputs.unseen_questions((), options.seed)
         graded = [question for question in everything if question.answers or grader]
         self.predicts: Predicts = "correct" if graded else "agreement"
@@ -86,7 +86,7 @@ class Fitting:
                 f"There are {len(self.questions)} questions to fit on, and it takes {_FEWEST_QUESTIONS}."
             )
         self._split = split = split_by_subject(self.questions, options.seed)
-        saes = SaeSource(options.sae, checkpoint, options.layers, options.sae_ids) if options.sae else None
+        saes = inputs.given_saes(options) if options.sae else None
         self.layers = sorted(set(options.layers or probed_layers(checkpoint.depth)))
         for layer in self.layers:
             checkpoint.check_layer(layer)

@@ -122,8 +122,9 @@ def _of_loaded(module: Any, tokenizer: Any, device: str, dtype: str, name: str =
     name = name or module.name_or_path or type(module).__name__
     name = str(Path(name).resolve()) if Path(name).is_dir() else name
     on, precision = str(module.device), dtype_name(module.dtype)
-    if device not in ("auto", on, module.device.type) or dtype not in ("auto", precision):
-        raise RivalryError(f"The loaded model is on {on} in {precision}, and is left so. Move or convert it yourself.")
+    for asked, actual in ((device, (on, module.device.type)), (dtype, (precision,))):
+        if asked not in ("auto", *actual):
+            raise RivalryError(f"{asked} is wanted, but a loaded model is left as it is, and this has {actual[0]}.")
     if tokenizer is None:
         try:
             tokenizer = AutoTokenizer.from_pretrained(module.name_or_path, trust_remote_code=False)

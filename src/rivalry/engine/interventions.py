@@ -51,6 +51,7 @@ class Add:
 
     @property
     def width(self) -> int:
+        """That of the states that it can be added to."""
         return len(self.vector)
 
 
@@ -78,10 +79,12 @@ class Clamp:
 
     @property
     def layer(self) -> int:
+        """The block whose output is edited."""
         return self.sae.layer
 
     @property
     def width(self) -> int:
+        """That of the states that the SAE reads."""
         return self.sae.decoder.shape[1]
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from rivalry import progress
@@ -11,11 +10,12 @@ from rivalry.answering.chat import chat_prompt
 from rivalry.answering.model import Model
 from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
 from rivalry.errors import RivalryError
+from rivalry.inputs.objects import NO_OBJECTS, Objects
 from rivalry.questions.prompts import CHAT_PROMPT, DEFAULT_PROMPT, Prompt, Questions
 from rivalry.questions.sources import load_questions
 from rivalry.questions.table import Question
 from rivalry.sae.sources import SaeSource
-from rivalry.settings.model import ClusterOptions, ModelOptions
+from rivalry.settings.model import ClusterOptions, ModelOptions, SourceOptions
 from rivalry.store.digests import digest
 from rivalry.workers.choice import make_workers
 from rivalry.workers.local import Workers, in_shards
@@ -31,26 +31,31 @@ def library_versions() -> dict[str, str]:
     return {library: version(library) for library in _LIBRARIES}
 
 
-def take_questions(options: dict[str, Any]) -> Any:
-    """Questions that were passed as Python objects. They are data, and leave the options."""
-    return None if isinstance(options.get("questions"), str | Path) else options.pop("questions", None)
-
-
 class Inputs:
+    """A command's questions, checkpoint and prompt, and the workers that hold its model."""
+
     def __init__(
-        self, options: ModelOptions, questions: Any = None, other_columns: Sequence[str] = (), **decoding: Any
+        self, options: ModelOptions, objects: Objects = NO_OBJECTS, other_columns: Sequence[str] = (), **decoding: Any
     ) -> None:
-        self._options, self._decoding = options, decoding
+        self._options, self._objects, self._decoding = options, objects, decoding
         others = [*Prompt(options.prompt).other_columns, *other_columns]
         columns = options.columns(others)
+        model = options.model if objects.model is None else objects.model
         self.checkpoint = find_checkpoint(
-            options.model, options.revision, options.device, options.dtype, options.trust_remote_code
+            model, options.revision, options.device, options.dtype, options.trust_remote_code, objects.tokenizer
         )
         self.prompt = options.prompt
         if options.chat:
             self.prompt = chat_prompt(self.checkpoint, CHAT_PROMPT if self.prompt == DEFAULT_PROMPT else self.prompt)
-        self.question_set = load_questions(options.questions if questions is None else questions, columns)
+        self.question_set = load_questions(
+            options.questions if objects.questions is None else objects.questions, columns
+        )
         self._workers: Workers | None = None
+
+    def given_saes(self, options: SourceOptions) -> SaeSource:
+        """Those that the options name, or the objects that were given in their place."""
+        source = options.sae if self._objects.sae is None else self._objects.sae
+        return SaeSource(source, self.checkpoint, options.layers, options.sae_ids)
 
     def workers(self, add_bos: bool = False) -> Workers:
         """They load the model on first use. Then every prompt is checked, so that none fails hours later."""
@@ -71,7 +76,7 @@ class Inputs:
         questions = self.question_set.questions
         content = sorted(digest(q.fields, sorted(q.answers), sorted(q.canonical), q.group) for q in questions)
         return self._options.model_dump(mode="json", exclude=_NOT_COMPARED) | {
-            "model": f"{self.checkpoint.revision[:16]} ({self.checkpoint.label})",
+            "model": f"{self.checkpoint.revision} ({self.checkpoint.label})",
             "dtype": self.checkpoint.dtype,
             "prompt": self.prompt,
             "questions": f"{len(content)} questions, {digest(content)}",
@@ -88,7 +93,9 @@ class Inputs:
 
 
 def _load(checkpoint: Checkpoint, **options: Any) -> Model:
-    progress.note(f"Loading {checkpoint.name} on {checkpoint.device}, in {checkpoint.dtype}.")
+    progress.note(
+        f"{'Using' if checkpoint.loaded else 'Loading'} {checkpoint.name} on {checkpoint.device}, in {checkpoint.dtype}."
+    )
     return Model(checkpoint, **options)
 
 

@@ -40,7 +40,7 @@ def check_saes(options: SaeOptions) -> pd.DataFrame:
     if options.sae is None:
         raise RivalryError("Name the SAEs to check with --sae.")
     with closing(Inputs(options)) as inputs:
-        return _health(inputs, SaeSource(options.sae, inputs.checkpoint, options.layers, options.sae_ids), options)
+        return _health(inputs, inputs.given_saes(options), options)
 
 
 def _health(inputs: Inputs, source: SaeSource, options: SaeOptions) -> pd.DataFrame:

@@ -1,8 +1,7 @@
 """All that a study is made from. Making one checks the input, and does no long work."""
 
 from functools import cache, cached_property
-from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from pydantic import JsonValue
@@ -11,6 +10,7 @@ from rivalry import progress
 from rivalry.answering.model import Model
 from rivalry.errors import RivalryError
 from rivalry.inputs.inputs import Inputs, library_versions
+from rivalry.inputs.objects import NO_OBJECTS, Objects
 from rivalry.inputs.sae_corpus import Training, reserve
 from rivalry.questions.grading import Grader, grade, grader_name, misgrading_note
 from rivalry.questions.table import Question
@@ -29,12 +29,12 @@ _TRIED_FIRST = 100
 class Setup:
     """The settings, the questions in the order in which they are asked, the model and the SAEs."""
 
-    def __init__(self, settings: Settings, questions: Any = None, grader: Grader | None = None) -> None:
+    def __init__(self, settings: Settings, objects: Objects = NO_OBJECTS, grader: Grader | None = None) -> None:
         self.settings = settings
         self.contrast = Contrast(settings.contrast) if settings.contrast else None
         self.inputs = Inputs(
             settings,
-            questions,
+            objects,
             [self.contrast.column] if self.contrast else [],
             top_k=settings.top_k,
             answer_tokens=settings.answer_tokens,
@@ -62,7 +62,7 @@ class Setup:
         if self.training:
             self.training.complete(self.training.cache_folder)
             return SaeSource(self.training.cache_folder, self.checkpoint, self.training.layers)
-        return SaeSource(str(self.settings.sae), self.checkpoint, self.settings.layers, self.settings.sae_ids)
+        return self.inputs.given_saes(self.settings)
 
     @cached_property
     def workers(self) -> Workers:
@@ -111,7 +111,7 @@ class Setup:
                 "dtype": checkpoint.dtype,
             },
             "sae": {
-                "name": "trained here" if self.training else Path(str(self.settings.sae)).name,
+                "name": "trained here" if self.training else self.saes.name,
                 "trained_here": bool(self.training),
             },
             "questions": {
