@@ -12,6 +12,7 @@ from rivalry.stats.measures import rivalry_axes
 RANDOM = np.random.default_rng(0)
 ACTIVATIONS = np.maximum(RANDOM.normal(size=(40, 150)), 0)
 DECODER = RANDOM.normal(size=(150, 16)) * RANDOM.uniform(0.2, 5, (150, 1))
+LENGTHS = np.linalg.norm(DECODER, axis=1)
 
 
 def test_response_entropy():
@@ -32,9 +33,9 @@ def test_population_rivalry_leaves_out_constant_features():
 
 def test_prompt_rivalry_uses_the_fifty_most_active():
     activations = ACTIVATIONS[:4].copy()
-    activations[1, 20:] = 0.009
+    activations[1, 20:] = 0.009 / LENGTHS[20:]
     expected = []
-    for row in activations:
+    for row in activations * LENGTHS:
         top = [feature for feature in np.argsort(row)[-50:] if row[feature] > 0.01]
         cosines = [a @ b / np.linalg.norm(a) / np.linalg.norm(b) for a, b in itertools.combinations(DECODER[top], 2)]
         expected.append(np.percentile(cosines, 5))
@@ -46,8 +47,16 @@ def test_a_prompt_with_one_feature_has_no_score():
 
 
 def test_rivalry_axis():
-    difference = DECODER[3] - DECODER[7]
+    difference = DECODER[3] / LENGTHS[3] - DECODER[7] / LENGTHS[7]
     assert rivalry_axes(DECODER, [3], [7])[0] == pytest.approx(difference / np.linalg.norm(difference))
+
+
+def test_scores_and_axes_ignore_how_a_decoder_row_is_scaled():
+    factors = np.geomspace(1e-3, 1e3, 150)
+    rescaled = DECODER * factors[:, None]
+    scores = rivalry.prompt_rivalry(ACTIVATIONS, DECODER)
+    assert rivalry.prompt_rivalry(ACTIVATIONS / factors, rescaled) == pytest.approx(scores)
+    assert rivalry_axes(rescaled, [3, 9], [7, 140]) == pytest.approx(rivalry_axes(DECODER, [3, 9], [7, 140]))
 
 
 def test_a_transposed_decoder_is_refused():

@@ -1,11 +1,13 @@
 import json
+import shutil
 
 import numpy as np
+import published
 import pytest
 import sae_lens
 import tiny
 import torch
-from safetensors.torch import save_file
+from sae_lens.loading.pretrained_sae_loaders import sparsify_disk_loader
 
 from rivalry import RivalryError, load_sae
 from rivalry.cli import main
@@ -43,18 +45,30 @@ def test_gemma_scope_files_match_direct_numpy(tmp_path, checkpoint, gate):
     assert health.active_per_prompt == (expected > 0).sum() / 50 and dictionary.needs_bos
 
 
-def test_sparsify_folder(tmp_path, checkpoint):
-    folder = tmp_path / "layers.1"
-    folder.mkdir()
-    shapes = {"encoder.weight": (64, 32), "encoder.bias": (64,), "W_dec": (64, 32), "b_dec": (32,)}
-    weights = {name: torch.randn(shape) for name, shape in shapes.items()}
-    save_file(weights, folder / "sae.safetensors")
-    (folder / "cfg.json").write_text(json.dumps({"d_in": 32, "num_latents": 64, "k": 4, "expansion_factor": 2}))
-    before = (torch.tensor(STATES) - weights["b_dec"]) @ weights["encoder.weight"].T + weights["encoder.bias"]
-    expected = before * (before >= before.topk(4).values[:, -1:])
-    assert SaeSource(tmp_path, checkpoint).load(1).measure(STATES)[0].toarray() == pytest.approx(
-        expected.numpy(), abs=1e-3
-    )
+@pytest.mark.parametrize("name", ["layers.1", "h.1", "transformer.h.1", "layers.1/seed0"])
+@pytest.mark.parametrize("signed", [False, True])
+def test_a_sparsify_folder_equals_saelens_reading_of_it(tmp_path, name, signed):
+    published.sparsify(tmp_path / "saes" / name, signed=signed)
+    known = shutil.copytree(tmp_path / "saes" / name, tmp_path / "layers.1")
+    theirs = sae_lens.SAE.load_from_disk(known, dtype="float32", converter=sparsify_disk_loader)
+    sae = load_sae(tmp_path / "saes")
+    assert sae.layer == 1 and sae.fingerprint == load_sae(theirs).fingerprint
+    assert sae.encode(STATES) == pytest.approx(theirs.encode(torch.tensor(STATES)).detach().numpy(), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "cause"),
+    [
+        ("h.1.mlp", {}, "reads h.1.mlp"),
+        ("layers.1.input_layernorm", {}, "reads layers.1.input_layernorm"),
+        ("layers.1", {"transcode": True}, "is a transcoder"),
+        ("layers.1", {"activation": "groupmax"}, "groupmax"),
+    ],
+)
+def test_other_kinds_of_sparsify_folder_are_refused(tmp_path, name, config, cause):
+    published.sparsify(tmp_path / name, **config)
+    with pytest.raises(RivalryError, match=cause):
+        load_sae(tmp_path)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -82,12 +96,59 @@ def test_a_wrong_sae_is_refused_with_the_cause(tmp_path, checkpoint, hook, width
         SaeSource(tmp_path, checkpoint, layers).check("own")
 
 
-def test_gemma_scopes_mlp_kind_is_refused(tmp_path, checkpoint):
-    with pytest.raises(RivalryError, match="mlp"):
-        SaeSource(tiny.save_gemma_scope(tmp_path / "gemma-scope-2b-pt-mlp", [1]), checkpoint)
+def test_objects_alone_in_a_list_or_by_layer(tmp_path, checkpoint):
+    first, second, unplaced = (saelens_sae(hook) for hook in ("blocks.0.hook_resid_post", "model.layers.2", None))
+    listed = SaeSource([second, load_sae(first)], checkpoint)
+    assert list(listed.ids) == [0, 2] and listed.name == "SAELens blocks.0.hook_resid_post standard and 1 more"
+    for layer in listed.ids:
+        listed.load(layer).save(tmp_path)
+    assert SaeSource(tmp_path, checkpoint).fingerprint == listed.fingerprint
+    assert SaeSource({0: first, 2: tmp_path}, checkpoint).fingerprint == listed.fingerprint
+    assert list(SaeSource({1: unplaced, 3: unplaced}, checkpoint).ids) == [1, 3]
+    assert SaeSource(unplaced, checkpoint, [3]).load(3).layer == 3
+    for source, cause in [
+        (unplaced, "gives a layer"),
+        ([first, first], "both for layer 0"),
+        ({1: first}, "no SAE for the output of block 1"),
+        ({"one": first}, "block's number"),
+        ([], "a SAELens object, not"),
+        (torch.nn.Linear(2, 2), "a SAELens object, not Linear"),
+        (saelens_sae("blocks.0.hook_resid_post", model_name="gpt2-small"), "trained on gpt2-small"),
+    ]:
+        with pytest.raises(RivalryError, match=cause):
+            SaeSource(source, checkpoint)
 
 
-def test_training_learns_a_sparse_code_at_any_scale(checkpoint):
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_fingerprint_follows_all_that_changes_the_features(tmp_path, checkpoint):
+    saelens_sae("blocks.1.hook_resid_post").save_model(tmp_path)
+    config = json.loads((tmp_path / "cfg.json").read_text())
+    source = SaeSource(tmp_path, checkpoint)
+    found = {source.fingerprint}
+    (tmp_path / "cfg.json").write_text(json.dumps(config, indent=1))
+    assert source.load(1).layer == 1
+    for change in [
+        {"apply_b_dec_to_input": False},
+        {"normalize_activations": "layer_norm"},
+        {"metadata": config["metadata"] | {"prepend_bos": True}},
+        {"metadata": config["metadata"] | {"model_from_pretrained_kwargs": {"center_writing_weights": True}}},
+    ]:
+        (tmp_path / "cfg.json").write_text(json.dumps(config | change))
+        found.add(SaeSource(tmp_path, checkpoint).fingerprint)
+        with pytest.raises(RivalryError, match="changed while it was in use"):
+            source.load(1)
+    assert len(found) == 5
+
+
+def test_a_relu_gate_on_a_gated_sae_is_refused_before_the_model_runs(tmp_path, llama, monkeypatch, capsys):
+    sae_lens.GatedSAE(sae_lens.GatedSAEConfig(tiny.WIDTH, 64)).save_model(tmp_path / "layer_1")
+    monkeypatch.delattr("rivalry.inputs.inputs.make_workers")
+    options = ["--model", str(llama), "--sae", str(tmp_path / "layer_1"), "--gate", "relu"]
+    for command in (["sae", "check"], ["study", "--out", str(tmp_path / "run")]):
+        assert main([*command, *options]) == 2 and "Use --gate own" in capsys.readouterr().err
+
+
+def test_training_learns_a_sparse_code_at_any_scale():
     random = np.random.default_rng(0)
     code = random.uniform(1, 2, (3000, 24)) * (random.random((3000, 24)) < 0.1)
     states = torch.tensor(40 * code @ random.normal(size=(24, tiny.WIDTH)) + 300, dtype=torch.float32)

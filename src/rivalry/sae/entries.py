@@ -28,6 +28,8 @@ class Entry:
     """Neuronpedia's id for exactly these weights."""
     file: Path | None = None
     """Its weights, where they lie in a folder."""
+    listed_at: float = math.inf
+    """Its place in SAELens's list. That settles ties, so that a release and its download choose alike."""
 
 
 def l0_in_name(name: str) -> float | None:
@@ -59,7 +61,8 @@ def describe(entry: Entry, source: str) -> str:
     return entry.name if entry.name == source else f"{entry.name} of {source}"
 
 
-def _distance_from_paper(entry: Entry) -> tuple[bool, bool, float]:
+def _distance_from_paper(entry: Entry) -> tuple[bool, bool, float, float]:
     """The paper took the SAE of width 16k with L0 nearest to 71. A checkpoint from part-way through training is last."""
     is_16k = re.search(r"(?<!\d)16k", entry.name)
-    return "_step_" in entry.name, not is_16k, abs(entry.l0 - _PAPER_L0) if entry.l0 else math.inf
+    distance = abs(entry.l0 - _PAPER_L0) if entry.l0 else math.inf
+    return "_step_" in entry.name, not is_16k, distance, entry.listed_at

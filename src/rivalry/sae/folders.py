@@ -1,5 +1,6 @@
 """The SAEs in a folder. One that is a download of a release gets what SAELens's list says of it."""
 
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from huggingface_hub.errors import EntryNotFoundError
 from rivalry.errors import RivalryError
 from rivalry.sae.entries import Entry
 from rivalry.sae.formats import FORMATS, read_config
-from rivalry.sae.hooks import refused
+from rivalry.sae.hooks import Site, refused
 from rivalry.sae.parts import CONFIG, WEIGHTS, Parts
 from rivalry.sae.releases import Published, all_published
 from rivalry.store.files import PARTIAL
@@ -49,18 +50,30 @@ def entries_in(path: Path) -> list[Entry]:
 
 def entry_of(file: Path, root: Path) -> Entry | None:
     """None for a file that is no SAE's weights."""
-    candidates = [sae for start in range(len(file.parts)) for sae in _published_by_file().get(file.parts[start:], ())]
+    if file.name == WEIGHTS and _is_saved_here(file.parent):  # reading SAELens's list takes over a second
+        return FORMATS[WEIGHTS](file, _name(file.parent, root))
+    tails = (file.parts[start:] for start in range(len(file.parts)))
+    candidates = [sae for tail in tails for sae in _published_by_file().get(tail, ())]
     named = [sae for sae in candidates if _names_repository(file, sae)]
-    if foreign := [sae for sae in named or candidates if sae.loader not in _SELF_DESCRIBED]:
+    # Some transcoders are listed as no more than layer_0.safetensors, which could be anything.
+    likely = named or [sae for sae in candidates if "transcoder" not in sae.loader]
+    if foreign := [sae for sae in likely if sae.loader not in _SELF_DESCRIBED]:
         return _foreign_entry(file, root, foreign)
     if file.name not in FORMATS:
         return None
     entry = FORMATS[file.name](file, _name(file.parent, root))
     if not named and file.name == WEIGHTS:
         named = [sae for sae in candidates if sae.may_be(read_config(file.with_name(CONFIG)))]
-    if not named:
+    if not named:  # Gemma Scope 2's names say l0_big, which is about the same number in each of its releases
         return replace(entry, l0=entry.l0 or next((sae.l0 for sae in candidates if sae.loader == "gemma_3"), None))
-    return replace(entry, read=partial(_completed, entry.read, named[0]), model=named[0].model, l0=named[0].l0)
+    sae = named[0]
+    site = entry.site if entry.site != Site() else sae.site
+    read = partial(_completed, entry.read, sae)
+    return replace(entry, site=site, read=read, model=sae.model, l0=sae.l0, listed_at=sae.listed_at)
+
+
+def _is_saved_here(folder: Path) -> bool:
+    return re.fullmatch(r"layer_\d+", folder.name) is not None and "metadata" in read_config(folder / CONFIG)
 
 
 def _foreign_entry(file: Path, root: Path, candidates: list[Published]) -> Entry:

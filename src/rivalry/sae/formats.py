@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rivalry.errors import RivalryError, first_line
 from rivalry.sae.entries import Entry, l0_in_name
-from rivalry.sae.hooks import refused, site_of_config, site_of_hook, site_of_name
+from rivalry.sae.hooks import Site, refused, site_of_config, site_of_hook, site_of_name
 from rivalry.sae.parts import CONFIG, WEIGHTS, Parts
 from rivalry.sae.releases import site_of_gemma_scope
 from rivalry.store.files import read_json
@@ -33,7 +33,7 @@ def read_config(path: Path, optional: bool = False) -> dict[str, Any]:
 def _saelens(file: Path, name: str) -> Entry:
     config = read_config(file.with_name(CONFIG))
     site = site_of_config(config)
-    if site == (None, None):
+    if site == Site():
         site = site_of_name(file.parent.name)
     model = config.get("metadata", config).get("model_name")
     return Entry(name, site, partial(_read_saelens, file), model, l0_in_name(name), file=file)
@@ -49,8 +49,10 @@ def _read_saelens(file: Path) -> Parts:
 
 def _sparsify(file: Path, name: str) -> Entry:
     config = read_config(file.with_name(CONFIG))
-    training = read_config(file.parents[1] / "config.json", optional=True)
-    site = site_of_hook(file.parent.name) if "." in file.parent.name else site_of_name(file.parent.name)
+    hook = file.parents[1] if re.fullmatch(r"seed\d+", file.parent.name) else file.parent
+    training = read_config(hook.with_name("config.json"), optional=True)
+    names_a_submodule = re.search(r"\d\.[a-z]", hook.name)
+    site = site_of_hook(hook.name) if names_a_submodule else site_of_name(hook.name)
     if config.get("transcode") or training.get("transcode") or config.get("skip_connection"):
         site = refused("is a transcoder")
     elif config.get("activation", "topk") != "topk":
@@ -82,7 +84,7 @@ def _read_gemma_scope(file: Path) -> Parts:
 def _gemma_scope_2(file: Path, name: str) -> Entry:
     config = read_config(file.with_name("config.json"), optional=True)
     site = site_of_hook(config.get("hf_hook_point_in"))
-    if site == (None, None):
+    if site == Site():
         kind = file.parents[1].name if file.parents[1].name.startswith(("attn_", "mlp_", "transcoder")) else ""
         site = site_of_name(f"{kind}/{file.parent.name}")
     model = config.get("model_name", "").replace("-v3", "-3") or None

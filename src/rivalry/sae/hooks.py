@@ -38,7 +38,7 @@ def site_of_name(name: str) -> Site:
     for what, pattern in _OTHER_SITES.items():
         if re.search(pattern, name):
             return refused(what)
-    numbers = re.findall(r"(?:\blayers?|_layer|\bblocks|\bh|^l)[._-]?(\d+)", name)
+    numbers = re.findall(r"(?:\blayers?|_layer|\bblocks|^h|\.h|^l)[._-]?(\d+)", name)
     return _output_of(int(numbers[-1]) - ("resid_pre" in name)) if numbers else Site()
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from typing import Any
 
 from rivalry.sae.entries import Entry, l0_in_name
@@ -22,6 +23,7 @@ class Published:
     model: str
     l0: float | None
     page: str | None
+    listed_at: int
 
     @property
     def site(self) -> Site:
@@ -39,7 +41,7 @@ class Published:
         return dict(_directory()[self.release].config_overrides or {})
 
     def entry(self, name: str) -> Entry:
-        return Entry(name, self.site, self.download, self.model, self.l0, self.page)
+        return Entry(name, self.site, self.download, self.model, self.l0, self.page, listed_at=self.listed_at)
 
     def download(self) -> Parts:
         from sae_lens import SAE
@@ -64,12 +66,12 @@ class Published:
         return parts_of(module, clone=False)
 
     def may_be(self, config: dict[str, Any]) -> bool:
-        """For a cfg.json in a folder that is named as this SAE's, under one that no longer names the repository.
-
-        The SAEs that need the list were saved before SAELens 6, and theirs say nothing of the centring.
-        """
-        states_its_own = _PROCESSING in config and _PROCESSING in self.overrides
-        return "metadata" not in config and not states_its_own and config.get("model_name") == self.model
+        """For the cfg.json of a folder that is named as this SAE's, in one that no longer names the repository."""
+        if self.model.replace("-", "_") in self.path:  # as in mistral_7b_layer_8
+            return True
+        # Anyone's folder may be named after a hook. The published ones are older than SAELens 6, and state no centring.
+        states_its_own = "metadata" in config or _PROCESSING in config.keys() & self.overrides.keys()
+        return not states_its_own and config.get("model_name") in (self.model, self.model.removesuffix("-small"))
 
 
 def site_of_gemma_scope(repository: str, path: str) -> Site:
@@ -86,6 +88,7 @@ def releases() -> dict[str, list[Published]]:
         for name, path in release.saes_map.items()
         if release.neuronpedia_id[name]
     }
+    places = count()
     return {
         title: [
             Published(
@@ -97,6 +100,7 @@ def releases() -> dict[str, list[Published]]:
                 release.model,
                 release.expected_l0[name] or l0_in_name(path),
                 pages.get((release.repo_id, path)),
+                next(places),
             )
             for name, path in release.saes_map.items()
         ]

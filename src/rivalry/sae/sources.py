@@ -13,17 +13,17 @@ from typing import Any
 import torch
 
 from rivalry.engine.checkpoint import Checkpoint
-from rivalry.errors import RivalryError, first_line
+from rivalry.errors import RivalryError
 from rivalry.sae.entries import Entry, choose, describe
 from rivalry.sae.folders import entries_in
 from rivalry.sae.hooks import Site, site_of_config
-from rivalry.sae.hub import entries_on_hub
+from rivalry.sae.hub import entries_on_hub, why_not_read
 from rivalry.sae.models import is_other_model
 from rivalry.sae.parts import parts_of
 from rivalry.sae.releases import releases
 from rivalry.sae.sae import Gate, Sae
 from rivalry.sae.trained import MANIFEST, is_damaged
-from rivalry.store.digests import digest, digest_files
+from rivalry.store.digests import digest
 from rivalry.store.files import read_manifest
 
 
@@ -49,10 +49,10 @@ class SaeSource:
         self, source: Any, checkpoint: Checkpoint, layers: Sequence[int] | None = None, ids: Sequence[str] = ()
     ) -> None:
         self._label, self._checkpoint = _label(source), checkpoint
-        self.name = Path(self._label).expanduser().resolve().name if _is_path(source) else self._label
-        """For reports, so without a folder's path."""
         self._entries = _choose(source, layers, ids)
         self.ids = {layer: entry.name for layer, entry in self._entries.items()}
+        self.name = _title(source, list(self.ids.values()))
+        """For reports, so without a folder's path."""
         self._fingerprints: dict[int, str] = {}
         self._stamps: dict[int, object] = {}
         for layer, entry in self._entries.items():
@@ -73,12 +73,6 @@ class SaeSource:
         for layer in self.ids.keys() - self._fingerprints.keys():
             self.load(layer)
         return digest(sorted(self._fingerprints.items()))
-
-    @property
-    def format_1_fingerprint(self) -> str:
-        """As run folders of format 1 name the same SAEs."""
-        files = [entry.file for entry in self._entries.values() if entry.file]
-        return digest_files(files) if files else self._label
 
     @property
     def trained_on(self) -> set[str]:
@@ -111,11 +105,12 @@ class SaeSource:
 
 
 def _choose(source: Any, layers: Sequence[int] | None, ids: Sequence[str]) -> dict[int, Entry]:
-    entries = {entry.name: entry for entry in _entries(source, ids)} if ids else {}
-    if unknown := [name for name in ids if name not in entries]:
-        nearest = difflib.get_close_matches(unknown[0], entries, n=1, cutoff=0)[0]
+    entries = _entries(source, ids)
+    by_name = {entry.name: entry for entry in entries}
+    if unknown := [name for name in ids if name not in by_name]:
+        nearest = difflib.get_close_matches(unknown[0], by_name, n=1, cutoff=0)[0]
         raise RivalryError(f"{_label(source)} has no SAE {unknown[0]}. It has, for one, {nearest}.")
-    offered = [entries[name] for name in dict.fromkeys(ids)] or _entries(source, ids)
+    offered = [by_name[name] for name in dict.fromkeys(ids)] or entries
     return choose(_label(source), offered, layers, named=bool(ids) or not _is_name(source))
 
 
@@ -130,7 +125,7 @@ def _only(source: Any, layer: Any, ids: Sequence[str] = ()) -> tuple[int, Entry]
 
 def _entries(source: Any, ids: Sequence[str]) -> list[Entry]:
     if _is_path(source):
-        return entries_in(Path(os.path.abspath(Path(source).expanduser())))  # noqa: PTH100 (resolve would leave the Hub's cache for its blobs)
+        return entries_in(_absolute(source))
     if _is_name(source):
         return _published(str(source), ids)
     if isinstance(source, Sae):
@@ -147,7 +142,7 @@ def _entries(source: Any, ids: Sequence[str]) -> list[Entry]:
 def _published(name: str, ids: Sequence[str]) -> list[Entry]:
     if name in releases():
         return [sae.entry(sae.id) for sae in releases()[name]]
-    if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not Path(name).parent.is_dir():
+    if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
         return entries_on_hub(name, ids)
     near = difflib.get_close_matches(name, releases(), n=1)
     hint = f" Did you mean {near[0]}?" if near else ""
@@ -172,7 +167,7 @@ def _read(entry: Entry, source: str, layer: int, device: str | torch.device | No
     except RivalryError:
         raise
     except Exception as error:  # a damaged or unusual file may raise anything
-        raise RivalryError(f"Can't load the SAE {described}: {first_line(error)}") from error
+        raise RivalryError(f"Can't load the SAE {described}: {why_not_read(error)}") from error
 
 
 def _label(source: Any) -> str:
@@ -182,9 +177,21 @@ def _label(source: Any) -> str:
     if isinstance(source, Sae):
         return source.name
     if _is_saelens(source):
-        model = Path(source.cfg.metadata.model_name or "").name
+        model = Path(source.cfg.metadata.model_name or "SAELens").name
         return " ".join(filter(None, [model, source.cfg.metadata.hook_name, source.cfg.architecture()]))
     return "the SAEs given"
+
+
+def _title(source: Any, ids: list[str]) -> str:
+    if _is_name(source):
+        return _absolute(source).name if _is_path(source) else str(source)
+    first, *others = dict.fromkeys(ids)
+    return f"{first} and {len(others)} more" if others else first
+
+
+def _absolute(path: str | Path) -> Path:
+    """Links are not followed: in the Hub's cache they lead to files that are named by their hash."""
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))
 
 
 def _is_name(source: object) -> bool:

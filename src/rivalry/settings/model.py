@@ -99,7 +99,7 @@ class SourceOptions(ModelOptions):
     """Which SAEs to use, and on how many questions."""
 
     sae: Name | None = None
-    """A SAELens release, or a folder of SAEs. With none, SAEs are trained for the model."""
+    """A SAELens release, or a folder or Hub repository of SAEs. With none, SAEs are trained for the model."""
     sae_ids: Annotated[tuple[str, ...], BeforeValidator(split_commas)] = ()
     """Which SAEs of the release or folder, where it has several for a layer."""
     limit: Annotated[QuestionCount | None, OR_NONE] = None

@@ -92,13 +92,20 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def rivalry_axes(decoder: np.ndarray, first: Any, second: Any) -> np.ndarray:
-    """Equation 4: the unit difference of each pair's decoder rows."""
-    return unit(decoder[first] - decoder[second])
+    """Equation 4: the unit difference of each pair's decoder rows, which the paper takes to be of unit length."""
+    return unit(unit(decoder[first]) - unit(decoder[second]))
+
+
+def feature_sizes(activations: sparse.csr_array, decoder: np.ndarray) -> sparse.csr_array:
+    """Each activation times the length of its decoder row. An SAE can trade one for the other, but not change this."""
+    lengths = np.linalg.norm(decoder, axis=1)[activations.indices]
+    return sparse.csr_array((activations.data * lengths, activations.indices, activations.indptr), activations.shape)
 
 
 def prompt_rivalry(activations: Any, decoder: Any, device: str = "cpu") -> np.ndarray:
     """Section 6.1: the 5th percentile of decoder cosines among each prompt's 50 most active features.
 
+    A feature counts by its activation times the length of its decoder row, which in the paper's SAEs is 1.
     A prompt with fewer than two active features has no pair, and scores NaN.
     """
     matrix, directions = as_sparse(activations, "activations"), as_matrix(decoder, "decoder")
@@ -107,15 +114,16 @@ def prompt_rivalry(activations: Any, decoder: Any, device: str = "cpu") -> np.nd
             f"activations has {matrix.shape[1]} features, but decoder has {len(directions)} rows: "
             "it must be [features, d_model]."
         )
-    rows = (slice(*bounds) for bounds in pairwise(matrix.indptr))
-    strongest = [matrix.indices[row][_strongest(matrix.data[row])] for row in rows]
+    sizes = feature_sizes(matrix, directions)
+    rows = (slice(*bounds) for bounds in pairwise(sizes.indptr))
+    strongest = [sizes.indices[row][_strongest(sizes.data[row])] for row in rows]
     counts = np.array([len(features) for features in strongest])
     directions, scores = to_device(unit(directions), device), np.full(len(counts), np.nan)
     for count in np.unique(counts[counts > 1]):
         prompts = np.flatnonzero(counts == count)
         for some in np.split(prompts, range(_PROMPTS_AT_ONCE, len(prompts), _PROMPTS_AT_ONCE)):
-            own = directions[np.stack([strongest[prompt] for prompt in some])]
-            scores[some] = low_tails(take(own @ own.mT, to_device(pair_places(count), device)))
+            chosen = directions[np.stack([strongest[prompt] for prompt in some])]
+            scores[some] = low_tails(take(chosen @ chosen.mT, to_device(pair_places(count), device)))
     return scores
 
 
