@@ -5,14 +5,13 @@ import json
 import subprocess
 import time
 from contextlib import nullcontext
+from functools import partial
 from os.path import commonprefix
 from pathlib import Path
 
 import numpy as np
 import torch
-
-from rivalry.engine.loading import load_module
-from rivalry.engine.network import Network
+from transformers import AutoModelForCausalLM
 
 SAMPLES, SAMPLE_TOKENS, ANSWER_TOKENS = 20, 5, 10
 _GREEDY = {"do_sample": False, "max_new_tokens": ANSWER_TOKENS}
@@ -26,6 +25,10 @@ def seconds(work, *arguments):
     return time.perf_counter() - start
 
 
+def blocks(module):
+    return next(part for part in module.get_decoder().modules() if isinstance(part, torch.nn.ModuleList))
+
+
 class Generate:
     """transformers' `generate`, with the prompts' shared opening cached where a batch has one.
 
@@ -33,12 +36,16 @@ class Generate:
     """
 
     def __init__(self, model):
-        self.network, self.pad, self.top_k = (
-            Network(load_module(model.checkpoint)),
-            model.tokenizer.eos_token_id,
-            model.top_k,
+        capped = getattr(model.module.config.get_text_config(), "attn_logit_softcapping", None)
+        self.module = AutoModelForCausalLM.from_pretrained(
+            model.checkpoint.name,
+            dtype=model.module.dtype,
+            device_map=model.module.device,
+            attn_implementation="eager" if capped else None,  # the only one that honours the cap
+            use_kernels=False,
         )
-        self._openings = {}
+        self.pad, self.top_k, self._openings = model.tokenizer.eos_token_id, model.top_k, {}
+        self.tensor = partial(torch.tensor, device=self.module.device)
 
     def sample(self, prompts, batch, cached=True):
         options = {"do_sample": True, "top_k": self.top_k or 0, "top_p": 1.0, "temperature": 1.0}
@@ -50,29 +57,41 @@ class Generate:
     def answer(self, prompts, batch, cached=True, layer=None, vectors=(None,)):
         rows = [(prompt, vector) for prompt in sorted(prompts, key=len) for vector in vectors]
         for start in range(0, len(rows), batch):
-            own, pushes = zip(*rows[start : start + batch], strict=True)
+            prompts_here, pushes = zip(*rows[start : start + batch], strict=True)
             opening = commonprefix(prompts) if cached else []
             self._opening_cache(opening)  # before the hook, which would steer it
             with nullcontext() if layer is None else self._steering(layer, pushes):
-                self._generate(own, opening, **_GREEDY)
+                self._generate(prompts_here, opening, **_GREEDY)
 
     @torch.inference_mode()
     def read(self, prompts):
         for prompt in prompts:
-            self.network.module(self.network.tensor([prompt]), output_hidden_states=True)
+            self.module(self.tensor([prompt]), output_hidden_states=True)
+
+    @torch.inference_mode()
+    def log_probs(self, texts, batch, layer=None, vectors=None):
+        """Of each token of equally long texts, with their states. Each may have a vector at its last token."""
+        for start in range(0, len(texts), batch):
+            tokens = self.tensor(texts[start : start + batch])
+            with nullcontext() if layer is None else self._steering(layer, vectors[start : start + batch]):
+                kept = 0 if layer is None else 1  # a sweep looks at the last token alone
+                logits = self.module(tokens, output_hidden_states=True, use_cache=False, logits_to_keep=kept).logits
+            logits.log_softmax(-1, dtype=torch.float32)
 
     def _steering(self, layer, pushes):
-        added = self.network.tensor(np.stack(pushes)).to(self.network.dtype)
+        added = self.tensor(np.stack(pushes), dtype=self.module.dtype)
 
         def push(block, inputs, output):
             (output[0] if isinstance(output, tuple) else output)[:, -1] += added
 
-        return self.network.blocks[layer].register_forward_hook(push)
+        return blocks(self.module)[layer].register_forward_hook(push)
 
+    @torch.inference_mode()
     def _opening_cache(self, opening):
         if opening and tuple(opening) not in self._openings:
-            tensor = self.network.tensor
-            self._openings[tuple(opening)] = self.network.forward(tensor([opening]), tensor([0]), {}, use_cache=True)[1]
+            output = self.module(self.tensor([opening]), use_cache=True)
+            # Its name depends on the version of transformers.
+            self._openings[tuple(opening)] = {name: each for name, each in output.items() if name != "logits"}
         return self._openings.get(tuple(opening), {})
 
     @torch.inference_mode()
@@ -84,9 +103,8 @@ class Generate:
         for name, cache in copy.deepcopy(self._opening_cache(opening)).items():
             cache.batch_repeat_interleave(len(prompts))
             options[name] = cache
-        tensor = self.network.tensor
-        return self.network.module.generate(
-            tensor(tokens), attention_mask=tensor(mask), pad_token_id=self.pad, **options
+        return self.module.generate(
+            self.tensor(tokens), attention_mask=self.tensor(mask), pad_token_id=self.pad, **options
         )
 
 

@@ -11,18 +11,16 @@ import random
 import tempfile
 from collections import Counter
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import random_gemma
 import torch
-from peers import SAMPLES, Generate, seconds, vllm_seconds
+from peers import SAMPLES, Generate, blocks, seconds, vllm_seconds
 from torch.autograd import DeviceType
 
-from rivalry import Model
-from rivalry.engine.loading import lay_out_for_processor
-from rivalry.questions.prompts import DEFAULT_PROMPT, PAPER_PROMPT, Prompt
-from rivalry.stats.measures import unit
+from rivalry import Add, Model, Request
 
 MULTIPLIERS = (5, 10, 20)
 POOL, CONDITIONS, STEERED, STUDY_DIRECTIONS = 2000, 400, 50, 40
@@ -32,9 +30,9 @@ CONTEXT_TOKENS = 2000
 class Benchmark:
     def __init__(self, model, profiled):
         self.model, self.peer, self.profiled = model, Generate(model), profiled
-        self.layer = model.checkpoint.depth // 2
-        self.scale = 1 if model.network.device.type == "cpu" else 16  # of the peers' batches and samples
-        self.rate = product_rate(model.network)
+        self.layer = model.depth // 2
+        self.scale = 1 if model.module.device.type == "cpu" else 16  # of the peers' batches and samples
+        self.rate = product_rate(model.module)
         self.by_vllm = None
 
     def sampling(self, questions):
@@ -73,29 +71,40 @@ class Benchmark:
 
         def work():
             for start in range(0, POOL, 500):  # as a study's shards
-                self.model.respond(questions[start : start + 500], range(0, self.model.checkpoint.depth, 2), SAMPLES)
+                self.model.respond(questions[start : start + 500], range(0, self.model.depth, 2), SAMPLES)
             self.model.flips(questions[:STEERED], self.layer, vectors)
 
         self._compare("The published study's model work", work, 1, {"author's loop": loop})
 
     def long(self, questions):
-        """Each has a context of its own, so the tree has nothing to share. Equal lengths spare the peer a mask."""
-        tokenizer, usual = self.model.tokenizer, self.model.prompt
-        asked = []
-        for n in range(4 * self.scale):
-            text = f"{n}. " + " ".join(random.Random(n).sample(questions, 400))
-            tokens = tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
-            asked.append(tokenizer.decode(tokens[:CONTEXT_TOKENS]))
-        self.model.prompt = Prompt("{question}")
-        prompts = self.model.tokenize(asked)
-        peers = self._best_batch(lambda batch: self.peer.answer(prompts, batch, False), (1, 4), len(asked))
-        self._compare(
-            f"10 tokens after {CONTEXT_TOKENS} of context", lambda: self.model.respond(asked), len(asked), peers
+        texts = self._texts(questions, CONTEXT_TOKENS, 4)
+        peers = self._best_batch(lambda batch: self.peer.answer(texts, batch, False), (1, 4), len(texts))
+        title = f"10 tokens after {CONTEXT_TOKENS} of context"
+        self._compare(title, lambda: self.model.generate(texts, 10), len(texts), peers)
+
+    def reading(self, questions):
+        for length, count in ((30, 64), (500, 8), (4000, 2)):
+            texts = self._texts(questions, length, count)
+            peers = self._best_batch(partial(self.peer.log_probs, texts), sorted({1, count // 2, count}), len(texts))
+            title = f"Log probabilities and one layer's states, for {length} tokens"
+            self._compare(title, partial(self.model.read, texts, [self.layer]), len(texts), peers)
+
+    def sweep(self, questions):
+        (text,), vectors = self._texts(questions, 100, 1)[:1], self._vectors(32)
+        requests = [Request(text, [Add(self.layer, vector, [-1])]) for vector in vectors]
+        peers = self._best_batch(
+            lambda batch: self.peer.log_probs([text] * len(vectors), batch, self.layer, vectors), (8, 32), len(vectors)
         )
-        self.model.prompt = usual
+        work = partial(self.model.read, requests, positions=[-1], log_probs=False, logits=True)
+        self._compare(f"One of {len(vectors)} vectors at the last of 100 tokens", work, len(vectors), peers)
+
+    def _texts(self, questions, length, count):
+        """They open differently, so the tree has nothing to share. Equal lengths spare the peer a mask."""
+        texts = (f"{n} " + " ".join(random.Random(n).sample(questions, 800)) for n in range(count * self.scale))
+        return [self.model.tokenizer(text, verbose=False)["input_ids"][:length] for text in texts]
 
     def _vectors(self, directions):
-        axes = unit(np.random.default_rng(0).normal(size=(directions, self.model.checkpoint.width)))
+        axes = unit(np.random.default_rng(0).normal(size=(directions, self.model.width)))
         return np.multiply.outer(MULTIPLIERS, axes).reshape(-1, axes.shape[1])
 
     def _best_batch(self, work, sizes, count):
@@ -104,11 +113,11 @@ class Benchmark:
             with suppress(torch.OutOfMemoryError):
                 costs[size * self.scale] = seconds(work, size * self.scale) / count
         best = min(costs, key=costs.get)
-        return {f"generate (batch {best} of {', '.join(map(str, costs))})": costs[best]}
+        return {f"transformers (batch {best} of {', '.join(map(str, costs))})": costs[best]}
 
     def _compare(self, title, work, count, peers):
         results, counts = [], Counter()
-        with counting(self.model.network, counts):
+        with counting(self.model.module, counts):
             ours = seconds(lambda: results.append(work())) / count
         limit = counts["operations"] / self.rate / count
         print(f"{title}\n  engine {1000 * ours:,.1f} ms, for {counts['tokens'] / count:,.1f} tokens")
@@ -120,13 +129,13 @@ class Benchmark:
         return results[0]
 
 
-def counting(network, counts):
+def counting(module, counts):
     """Count the weights' multiplications. The engine computes a token once, so these are the ones that are needed."""
     hooks = ExitStack()
-    for part in [*network.blocks, network.module.get_output_embeddings()]:
+    for part in [*blocks(module), module.get_output_embeddings()]:
         weights = sum(each.numel() for each in part.parameters() if each.dim() == 2)
 
-        def count(layer, inputs, output, weights=weights, last=part is network.blocks[-1]):
+        def count(layer, inputs, output, weights=weights, last=part is blocks(module)[-1]):
             rows = inputs[0].shape[:-1].numel()
             counts.update(operations=2 * rows * weights, tokens=rows * last)
 
@@ -137,16 +146,20 @@ def counting(network, counts):
 
 
 @torch.inference_mode()
-def product_rate(network):
-    """Operations a second, at the best of several large products."""
+def product_rate(module):
+    """Operations a second, at the best of several large products: plain ones, and those of the engine's own layers."""
+    place = {"device": module.device, "dtype": module.dtype}
+    sizes = (512, 1024, 2048) if module.device.type == "cpu" else (4096, 8192)
+    layers = [part for part in blocks(module)[0].modules() if isinstance(part, torch.nn.Linear)]
     rates = []
-    for size in (1024, 2048) if network.device.type == "cpu" else (4096, 8192):
-        layers = torch.nn.Sequential(torch.nn.Linear(size, size, False, network.device, network.dtype))
-        layers.device, layers.dtype = network.device, network.dtype
-        lay_out_for_processor(layers)
-        rows = torch.randn(size // 2, size, device=network.device, dtype=network.dtype)
-        rates += [size**3 / seconds(layers, rows) for _ in range(30)]
+    for layer in [*layers, *(torch.nn.Linear(size, size, False, **place) for size in sizes)]:
+        for rows in (torch.randn(size, layer.in_features, **place) for size in sizes):
+            rates += [2 * rows.numel() * layer.out_features / seconds(layer, rows) for _ in range(10)]
     return max(rates)
+
+
+def unit(vectors):
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
 def profile(work):
@@ -171,7 +184,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--questions", nargs="+", default=["facts"], help="facts, or JSON Lines with a question field")
-    works = ["sampling", "steering", "study", "long"]
+    works = ["sampling", "steering", "study", "long", "reading", "sweep"]
     parser.add_argument("--work", nargs="+", default=works, choices=works)
     parser.add_argument("--paper", action="store_true", help="the paper's bare prompt and top-k of 50")
     parser.add_argument("--vllm", help="the Python of an environment that has vLLM")
@@ -179,11 +192,11 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         name = random_gemma.save_model(folder) if options.model == "random-gemma" else options.model
-        model = Model(name, PAPER_PROMPT if options.paper else DEFAULT_PROMPT, top_k=50 if options.paper else None)
+        model = Model(name, "Q: {question}\nA:", top_k=50) if options.paper else Model(name)
         sets = {source: read_questions(source) for source in options.questions}
         by_vllm = [None] * len(sets)
         if options.vllm:
-            count = 18 if model.network.device.type == "cpu" else 1000
+            count = 18 if model.module.device.type == "cpu" else 1000
             by_vllm = vllm_seconds(options.vllm, model, [model.tokenize(own[:count]) for own in sets.values()])
         benchmark = Benchmark(model, options.profile)
         print(f"{options.model} in {model.checkpoint.dtype} on {model.checkpoint.device}")
