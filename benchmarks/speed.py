@@ -131,11 +131,11 @@ class Benchmark:
 
 def counting(module, counts):
     """Count the weights' multiplications. The engine computes a token once, so these are the ones that are needed."""
-    hooks = ExitStack()
+    hooks, last_block = ExitStack(), blocks(module)[-1]
     for part in [*blocks(module), module.get_output_embeddings()]:
         weights = sum(each.numel() for each in part.parameters() if each.dim() == 2)
 
-        def count(layer, inputs, output, weights=weights, last=part is blocks(module)[-1]):
+        def count(layer, inputs, output, weights=weights, last=part is last_block):
             rows = inputs[0].shape[:-1].numel()
             counts.update(operations=2 * rows * weights, tokens=rows * last)
 
