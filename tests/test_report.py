@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import shutil
+import subprocess
 from dataclasses import replace
 
 import altair as alt
@@ -101,6 +102,30 @@ def test_users_text_stays_text(page, study, tmp_path):
     expect(page.locator("img, b")).to_have_count(0)
     assert "<img" not in hostile._repr_html_() and "&lt;img" in hostile._repr_html_()
     assert r"\textbackslash{}input\{x\} 50\% \$\&\_" in (hostile.folder / "verdicts.tex").read_text()
+
+
+@pytest.fixture
+def oddly_named(study, tmp_path):
+    copy = rivalry.load_study(shutil.copytree(study.folder, tmp_path / "run\x1b"))
+    copy.summary["questions"]["name"] = "问题 \x1b[2J Molière–Łódź ő ð\udce9 🙂_.csv"
+    copy.summary["verdicts"][0]["claim"] = "Questions with 来源 = <web> have more rivalry"
+    return copy
+
+
+def test_any_name_gives_a_report_and_a_comparison(oddly_named, tmp_path):
+    write_comparison([oddly_named, oddly_named], tmp_path / "both.html")
+    assert "问题 \\u001b[2J" in (tmp_path / "both-figures/gap.svg").read_text()
+    assert "问题 \\u001b[2J" in exports.methods_paragraph(oddly_named)
+    latex = exports.latex_table(oddly_named)
+    assert latex.isascii() and r"(U+95EE)(U+9898)" in latex and r"Moli\`{e}re--\L{}\'{o}d\'{z}" in latex
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="it needs pdflatex")
+def test_the_table_compiles_under_any_name(oddly_named, tmp_path):
+    opening = r"\documentclass{article}\usepackage{booktabs, graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text(f"{opening}\n{exports.latex_table(oddly_named)}\\end{{document}}")
+    subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True, stdin=subprocess.DEVNULL)
+    assert (tmp_path / "paper.pdf").stat().st_size
 
 
 def test_a_run_too_small_for_pairs_still_opens(page, small, tmp_path):

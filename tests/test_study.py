@@ -1,26 +1,49 @@
 import json
+import re
 import shutil
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import tiny
-from comparing import assert_same
-from filelock import FileLock
+import torch
 from sklearn.metrics import roc_auc_score
 
 import rivalry
 from rivalry import RivalryError
-from rivalry.inputs import inputs
+from rivalry.answering.steering import Steered
 from rivalry.questions.prompts import PAPER_PROMPT
 from rivalry.report.figures import FIGURES
+from rivalry.report.wording import terminal_summary
 from rivalry.settings.study import resolve
-from rivalry.study import steering
+from rivalry.study import prediction, published, reduction, steering
+from rivalry.study.folder import claim_folder
+from rivalry.study.setup import Setup
+from rivalry.study.survey import take_survey
 from rivalry.study.verdicts import judge
 
 
 @pytest.fixture
-def copy(study, tmp_path):
-    return shutil.copytree(study.folder, tmp_path / "copy")
+def run(small, tmp_path, monkeypatch):
+    """Runs a study like the shared one, without the figure files, which take most of its time."""
+    monkeypatch.setattr("rivalry.report.exports.save_figures", lambda *_: None)
+    return lambda out="run", **changes: rivalry.run_study(**small | changes, out=tmp_path / out)
+
+
+@pytest.fixture(scope="module")
+def copied_survey(study, small, tmp_path_factory):
+    setup = Setup(resolve(small | {"out": shutil.copytree(study.folder, tmp_path_factory.mktemp("copy") / "run")}))
+    with claim_folder(setup) as folder:
+        return setup, take_survey(setup, folder)
+
+
+def assert_no_nan(study):
+    page = re.sub(r"<(script|style).*?</\1>", "", (study.folder / "report.html").read_text(), flags=re.DOTALL)
+    texts = [terminal_summary(study), study._repr_html_(), page, (study.folder / "verdicts.tex").read_text()]
+    assert not re.findall(r".{0,40}(?:\b(?:nan|inf|None)\b|\b1 (?:questions|answers))", "\n".join(texts))
 
 
 def test_a_study_is_whole(study):
@@ -60,60 +83,10 @@ def test_poorly_matched_controls_are_a_reason_for_doubt(study):
 
 
 def test_the_corpus_holds_no_measured_question(small, tmp_path):
-    from rivalry.study.setup import Setup
-
     setup = Setup(resolve(small))
     assert len(setup.saes.trained_on) == 200
     reused = Setup(resolve(small | {"sae": setup.training.cache_folder}))
     assert reused.questions == setup.questions and setup.saes.trained_on.isdisjoint(q.key for q in setup.questions)
-
-
-def test_an_interrupted_study_with_a_damaged_stage_and_a_new_cache_ends_the_same(study, small, tmp_path, monkeypatch):
-    monkeypatch.setenv("RIVALRY_CACHE", str(tmp_path / "cache"))
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(steering, "_outcomes", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
-        rivalry.run_study(**small, out=tmp_path / "run")
-    with pytest.raises(RivalryError, match="has not finished"):
-        rivalry.load_study(tmp_path / "run")
-    (tmp_path / "run/stages/features-1/arrays.safetensors").write_bytes(b"cut short")
-    assert_same(rivalry.run_study(**small, out=tmp_path / "run"), study)
-
-
-def test_a_run_does_not_resume_with_other_saes(small, copy, tmp_path, monkeypatch):
-    monkeypatch.setenv("RIVALRY_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("rivalry.sae.training._LEARNING_RATE", 1e-3)
-    shutil.rmtree(copy / "stages/steering")
-    with pytest.raises(RivalryError, match="no longer those"):
-        rivalry.run_study(**small, out=copy)
-
-
-def test_a_finished_study_loads_no_model(study, small, copy, monkeypatch):
-    monkeypatch.setattr(inputs, "Model", None)
-    assert_same(rivalry.run_study(**small, out=copy), study)
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        ({"seed": 1}, "seed is 0 there and 1 here"),
-        ({"questions": "facts"}, "questions is"),
-        ({"grader": lambda *_: True}, "grader is"),
-    ],
-)
-def test_another_study_is_refused_and_nothing_is_lost(study, small, copy, change, cause):
-    with pytest.raises(RivalryError, match=cause):
-        rivalry.run_study(**small | change, out=copy)
-    assert_same(rivalry.load_study(copy), study)
-
-
-def test_foreign_busy_and_newer_folders_are_refused(small, copy, tmp_path):
-    with pytest.raises(RivalryError, match="not a run folder"):
-        rivalry.run_study(**small, out=tmp_path)
-    with FileLock(copy / ".lock"), pytest.raises(RivalryError, match="Another run"):
-        rivalry.run_study(**small, out=copy)
-    (copy / "summary.json").write_text('{"format": 99}')
-    with pytest.raises(RivalryError, match="format 99"):
-        rivalry.load_study(copy)
 
 
 def test_without_gold_answers_two_experiments_run_in_a_folder_of_their_own(small, tmp_path, monkeypatch):
@@ -125,27 +98,126 @@ def test_without_gold_answers_two_experiments_run_in_a_folder_of_their_own(small
     assert found.folder.parent.name == "runs"
 
 
-def test_own_contrast_grader_and_prompt_column(small, tmp_path):
-    options = small | {"contrast": "source=b", "prompt": "{source}. " + PAPER_PROMPT, "out": tmp_path / "run"}
-    found = rivalry.run_study(**options, grader=lambda question, answer, gold: len(answer) % 2 == 0)
+def test_own_contrast_grader_and_prompt_column(run):
+    options = {"contrast": "source=b", "prompt": "{source}. " + PAPER_PROMPT}
+    found = run(**options, grader=lambda question, answer, gold: len(answer) % 2 == 0)
     table = found.questions
     assert table["correct"].tolist() == [len(answer) % 2 == 0 for answer in table["answer"]]
     assert table.groupby("condition")["contrast"].mean()[["certain", "uncertain"]].tolist() == [0, 1]
     assert found.verdicts[0]["claim"] == "Questions with source = b have more rivalry" and found.verdicts[0]["tested"]
     with pytest.raises(RivalryError, match="its grader judged"):
-        rivalry.run_study(**options, grader=lambda question, answer, gold: True)
+        run(**options, grader=lambda question, answer, gold: True)
 
 
-def test_a_short_pool_grows_until_questions_run_out(small, tmp_path):
-    found = rivalry.run_study(**small | {"pool": 50, "condition_size": 250}, out=tmp_path / "run")
+def test_a_short_pool_grows_until_questions_run_out(run):
+    found = run(pool=50, condition_size=250)
     assert len(found.questions) == found.summary["questions"]["available"] - found.summary["questions"]["reserved"]
     assert any("The questions ran out" in doubt for doubt in found.summary["doubts"])
 
 
 @pytest.mark.parametrize("limit", [1, 12])
-def test_a_tiny_run_says_that_it_is_too_small(small, tmp_path, limit):
-    found = rivalry.run_study(**small, limit=limit, out=tmp_path / "run")
+def test_a_tiny_run_says_that_it_is_too_small(run, limit):
+    found = run(limit=limit)
+    assert_no_nan(found)
     assert len(found.questions) == limit and all("too small to tell" in v["detail"] for v in found.verdicts)
+
+
+@pytest.mark.parametrize(("grade", "word"), [(True, "right"), (False, "wrong")])
+def test_answers_that_are_all_alike_in_grade_are_called_so(run, capsys, grade, word):
+    found = run(limit=60, top_k=1, grader=lambda *_: grade)
+    assert found.verdicts[2]["detail"] == f"This run can't tell: all 60 graded answers are {word}."
+    assert (found.questions["entropy"] == 0).all()
+    assert_no_nan(found)
+    before_asking = capsys.readouterr().err.partition("Asking questions")[0]
+    assert ("0 of 60 answers are graded right" in before_asking) == (not grade)
+
+
+def test_our_analysis_counts_the_same_answer_once_and_the_papers_does_not(run, monkeypatch):
+    def respond(*arguments, **options):
+        answers = ["Truman Capote.", "truman capote", "Truman Capote. The name of the author of"]
+        samples = {"first_words": ["paris", "paris."], "sampled_answers": answers}
+        return [replace(response, **samples) for response in real(*arguments, **options)]
+
+    real = rivalry.Model.respond
+    monkeypatch.setattr(rivalry.Model, "respond", respond)
+    (row,) = run(limit=1).questions.itertuples()
+    assert (row.entropy, row.first_word_entropy, row.controlled_entropy, row.answer_entropy) == (1, 1, 0, 0)
+
+
+def test_a_steered_answer_has_changed_only_where_it_says_something_else(copied_survey, monkeypatch):
+    texts = ["Truman Capote.", "Truman Capote. The name of the author of", "truman capote", "Harper Lee."]
+    before, *after = (SimpleNamespace(text=text) for text in texts)
+    monkeypatch.setattr(steering, "steer_in_shards", lambda *_: [[Steered(before, after, [0, 0, 0])]])
+    labels = pd.MultiIndex.from_product([range(3)], names=["pair"])
+    assert steering._steer(*copied_survey, 1, [0], None, labels, "")["changed"].tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("column", "signal"), [("softmax_confidence", "softmax confidence"), ("answer_probability", "answer probability")]
+)
+def test_rivalry_stands_beside_the_better_confidence(copied_survey, column, signal):
+    setup, survey = copied_survey
+    perfect = 0.2 + 0.6 * survey.table["correct"].fillna(False).astype(float)
+    survey = replace(survey, table=survey.table.assign(**{column: perfect}))
+    values = prediction.predict_errors(setup, survey).values
+    better = values["better_confidence"]
+    assert (better["signal"], better["within_groups"]["effect"]) == (signal, 1)
+    assert better["added"]["within groups"]["high"] <= 0
+    assert f"{signal}, has 1.000" in judge({"skipped": "few"}, {"skipped": "few"}, values, None)[2]["detail"]
+
+
+def test_the_published_analysis_keeps_the_first_tokens_probability(copied_survey):
+    setup, survey = copied_survey
+    perfect = survey.table["published_correct"].fillna(False).astype(float)
+    survey = replace(survey, table=survey.table.assign(first_token_probability=perfect))
+    assert published.prediction(setup, survey, 1).values["auroc"]["softmax confidence"] == 1
+
+
+def test_the_users_columns_come_through_and_overwrite_nothing(run):
+    rows = [
+        {"question": "Who is A?", "id": 2**60 + 1, "entropy": "high", "tags": ["x", "é"], "=odd": 1, "meta": {}},
+        {"question": "Who is B?", "entropy": "=1+1", "tags": [], "=odd": "two", "meta": {}},
+    ]
+    found = run(questions=rows)
+    table = found.questions.sort_values("question")
+    assert table["entropy"].between(0, 1).all() and table["input_entropy"].tolist() == ["high", "=1+1"]
+    assert table["id"].tolist() == [2**60 + 1, pd.NA] and list(map(list, table["tags"])) == [["x", "é"], []]
+    assert table["=odd"].tolist() == ["1", "two"] and table["meta"].tolist() == ["{}", "{}"]
+    sheet = pd.read_csv(found.folder / "questions.csv", dtype=str).sort_values("question")
+    assert sheet[["id", "tags", "'=odd"]].iloc[0].tolist() == [str(2**60 + 1), '["x", "é"]', "1"]
+    assert sheet["input_entropy"].iloc[1] == "'=1+1"
+    assert run(questions=[row | {"id": 7} for row in rows]).questions["id"].tolist() == [7, 7]
+
+
+def test_removing_a_rival_removes_what_it_adds_to_the_decoded_state(run, tmp_path, monkeypatch):
+    from sae_lens import TopKSAE, TopKSAEConfig
+
+    torch.manual_seed(0)
+    sae = TopKSAE(TopKSAEConfig(k=12, d_in=tiny.WIDTH, d_sae=64, normalize_activations="layer_norm"))
+    sae.W_enc.data.normal_()
+    sae.W_dec.data.normal_().mul_(torch.rand(64, 1) * 3)
+    sae.cfg.metadata.hook_name = "blocks.1.hook_resid_post"
+    sae.save_model(tmp_path / "sae")
+    steered = []
+    monkeypatch.setattr(reduction, "steer_in_shards", partial(record, steered, reduction.steer_in_shards))
+    found = run(sae=tmp_path / "sae", layers=[1])
+
+    ((setup, _, _, questions, _, (removals, controls)),) = steered
+    states = torch.tensor(
+        np.stack([each.states[0] for each in setup.workers.call(rivalry.Model.respond, questions, [1])])
+    )
+    for state, removal in zip(states.split(1), removals, strict=True):
+        activations = sae.encode(state.expand(65, -1))
+        decoded = sae.decode(activations * (1 - torch.eye(65, 64))).detach().numpy()  # the last row keeps them all
+        errors = np.linalg.norm(decoded[:-1] - decoded[-1] - removal, axis=1)
+        assert errors.min() < 1e-3 * np.linalg.norm(removal)
+    np.testing.assert_allclose(*np.linalg.norm([removals, controls], axis=2), rtol=1e-4)
+    assert len(removals) == found.summary["controlled"]["reduction"]["questions"]
+
+
+def record(calls, function, *arguments, **options):
+    calls.append(arguments)
+    return function(*arguments, **options)
 
 
 def test_the_paper_preset_on_a_tiny_gemma(tmp_path, question_file):

@@ -8,9 +8,11 @@ from rivalry.results.run import Run
 if TYPE_CHECKING:
     import altair as alt
 
+    from rivalry.sae.sae import Sae
+
 
 class Study(Run):
-    """A finished study: its verdicts, questions, tables, features and charts. A notebook shows its verdicts."""
+    """A finished study: its verdicts, questions, tables, features, SAEs and charts. A notebook shows its verdicts."""
 
     @property
     def charts(self) -> dict[str, "alt.LayerChart"]:
@@ -18,6 +20,12 @@ class Study(Run):
         from rivalry.report.figures import study_figures
 
         return {name: figure.chart for name, figure in study_figures(self).items()}
+
+    def sae(self, layer: int) -> "Sae":
+        """The SAE that gave `features(layer)`, on the CPU. One whose weights have changed since is refused."""
+        from rivalry.api.stored_saes import find_sae
+
+        return find_sae(self, layer)
 
     def _repr_html_(self) -> str:
         from rivalry.report.page import notebook_summary

@@ -19,12 +19,14 @@ from rivalry.sae.trained import MANIFEST, is_damaged, write_trained
 from rivalry.sae.training import train_topk
 from rivalry.settings.model import TrainingOptions
 from rivalry.store.digests import digest
-from rivalry.store.files import FORMAT, atomically, cache_root, check_writable, read_manifest
+from rivalry.store.files import atomically, cache_root, check_writable, read_manifest
 from rivalry.workers.local import Job, in_shards
 
 RESERVED_SHARE = 0.25
 _DEFAULT_LAYERS = 6
 _SHARD = 750
+_VERSION = 1
+"""Raise it when training changes, so that the cache's SAEs are not reused."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Training:
 
     @property
     def cache_folder(self) -> Path:
-        return cache_root() / "saes" / f"{Path(self._checkpoint.name).name}-{digest(FORMAT, self.recipe)}"
+        return cache_root() / "saes" / f"{Path(self._checkpoint.name).name}-{digest(_VERSION, self.recipe)}"
 
     def complete(self, folder: Path) -> None:
         """Train the layers that `folder` lacks."""

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save
 from scipy import sparse
 
 from rivalry.errors import RivalryError, first_line, printable
-from rivalry.results.summary import Summary, Verdict
+from rivalry.results.summary import LayerHealth, Summary, Verdict
 from rivalry.store.files import as_json, read_json, read_record, write_bytes, write_json
 
 MANIFEST = "run.json"
@@ -22,13 +22,14 @@ QUESTIONS = "questions.parquet"
 TABLES = "tables"
 FEATURES = "features"
 TIMINGS = "timings.json"
+TRAINED_SAES = "trained-saes"
 REPORT = "report.html"
 FIGURES = "figures"
 LATEX = "verdicts.tex"
 METHODS = "methods.txt"
 SPREADSHEET = "questions.csv"
 CONTENTS = (SUMMARY, QUESTIONS, TABLES, FEATURES, TIMINGS, REPORT, FIGURES, LATEX, METHODS, SPREADSHEET, "stages")
-"""What a study and its report write beside the manifest."""
+"""The results and the stages beside the manifest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,14 +63,18 @@ class Run:
         """The model and the questions."""
         return printable(f"{Path(self.summary['model']['name']).name} on {self.summary['questions']['name']}")
 
+    def health(self, layer: int) -> LayerHealth:
+        """How well one layer's SAE describes the prompts."""
+        layers = {health["layer"]: health for health in self.summary["health"]}
+        if layer not in layers:
+            raise RivalryError(f"The study has no layer {layer!r}. It has {', '.join(map(str, layers))}.")
+        return layers[layer]
+
     def features(self, layer: int) -> sparse.csr_array:
         """The SAE activations [questions, features] at the last prompt token."""
-        widths = self.tables["health"].set_index("layer")["width"]
-        if layer not in widths:
-            raise RivalryError(f"The study has no layer {layer}. It has {', '.join(map(str, widths.index))}.")
+        width = self.health(layer)["width"]
         with reading(self.folder):
-            arrays = load_file(self.folder / FEATURES / f"layer_{layer}.safetensors")
-        return from_arrays(arrays, widths[layer])
+            return from_arrays(load_file(self.folder / FEATURES / f"layer_{layer}.safetensors"), width)
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -220,6 +220,8 @@ class SaeRecord(TypedDict):
 
     name: str
     trained_here: bool
+    fingerprints: NotRequired[dict[str, str]]
+    """Of each layer's SAE, under the run's gate. Format 1 lacks them."""
 
 
 class QuestionCounts(TypedDict):
@@ -283,6 +285,8 @@ class Manifest(TypedDict):
     """All that decides the results. A resumed run must match it."""
     settings: dict[str, JsonValue]
     """The options as they were given."""
+    sae_source: NotRequired[str | None]
+    """The release, or the folder's whole path. Format 1 lacks it."""
     model_revision: str
     device: str
     versions: dict[str, str]

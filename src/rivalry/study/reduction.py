@@ -41,10 +41,10 @@ def remove_weaker_rivals(setup: Setup, survey: Survey, layer: int) -> Stage[Redu
         return skipped("there are no gold answers", too_small=False)
     listed = rivals.choosing_correlations(survey, layer).most_negative(rivals.LISTED)
     pairs = listed[["feature_a", "feature_b"]].to_numpy()
-    decoder = setup.sae(layer).decoder
+    decoder, data = setup.sae(layer).decoder, survey.layers[layer]
     removals = {}
     for row in graded:
-        sizes = survey.layers[layer].features[[row]].toarray()[0]
+        sizes = data.features[[row]].toarray()[0] * data.scales[row]
         if features := choose_removals(sizes, pairs):
             # The control is scaled to the rival's size, so the two differ in direction alone.
             removals[row] = -sizes[features[0]] * unit(decoder[list(features)])

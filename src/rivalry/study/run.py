@@ -56,11 +56,12 @@ def run_experiments(setup: Setup, folder: RunFolder) -> Findings:
     run("labels", labels.label_features, labels.paired_features(tables), version=1)
 
     checked = checks.run_checks(survey)
+    fingerprints = {str(number): data.sae_fingerprint for number, data in survey.layers.items()}
     summary: Summary = {
         "format": FORMAT,
         "verdicts": judge(controlled["rivalry"], controlled["steering"], controlled["prediction"], setup.contrast),
         "doubts": checks.doubts(setup, survey, checked, tables.get("steered_pairs")),
-        **setup.description(measured=len(survey.questions)),
+        **setup.description(len(survey.questions), fingerprints),
         "checks": checked,
         "health": survey.health,
         "published": paper,

@@ -1,6 +1,8 @@
 """All that a study is made from. Making one checks the input, and does no long work."""
 
+import shutil
 from functools import cache, cached_property
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -8,7 +10,6 @@ from pydantic import JsonValue
 
 from rivalry import progress
 from rivalry.answering.model import Model
-from rivalry.errors import RivalryError
 from rivalry.inputs.inputs import Inputs, library_versions
 from rivalry.inputs.objects import NO_OBJECTS, Objects
 from rivalry.inputs.sae_corpus import Training, reserve
@@ -19,7 +20,7 @@ from rivalry.sae.sae import Sae
 from rivalry.sae.sources import SaeSource
 from rivalry.settings.study import Settings
 from rivalry.store.digests import random_stream
-from rivalry.store.files import FORMAT
+from rivalry.store.files import FORMAT, atomically
 from rivalry.study.contrast import Contrast
 from rivalry.workers.local import Workers
 
@@ -45,8 +46,7 @@ class Setup:
         self.grader_name = grader_name(grader)
         self._grade = cache(grader or grade)
 
-        self.sae_weights: str | None = None
-        """What the run folder records. SAEs trained again on another device would differ from it."""
+        self._kept_saes: Path | None = None
         self.training: Training | None = None
         if settings.sae is None:
             corpus = reserve(self.question_set.questions, settings.corpus_size)
@@ -60,8 +60,9 @@ class Setup:
     def saes(self) -> SaeSource:
         """Those that were given, or else ones trained on first use."""
         if self.training:
-            self.training.complete(self.training.cache_folder)
-            return SaeSource(self.training.cache_folder, self.checkpoint, self.training.layers)
+            folder = self._kept_saes or self.training.cache_folder
+            self.training.complete(folder)
+            return SaeSource(folder, self.checkpoint, self.training.layers)
         return self.inputs.given_saes(self.settings)
 
     @cached_property
@@ -78,10 +79,19 @@ class Setup:
                 progress.note(note)
         _ = self.workers, self.saes
 
+    def keep_saes(self, folder: Path) -> None:
+        """Copy SAEs that were trained here to `folder`, and use that copy: the cache may be cleared at any time."""
+        if not self.training:
+            return
+        if not folder.exists():
+            with atomically(folder) as draft:
+                for name in self.saes.ids.values():
+                    shutil.copytree(self.training.cache_folder / name, draft / name)
+            del self.saes
+        self._kept_saes = folder
+
     def sae(self, layer: int) -> Sae:
         """One layer's SAE, loaded anew: together they may not fit in memory."""
-        if self.sae_weights not in (None, self.saes.fingerprint):
-            raise RivalryError("The cached SAEs are no longer those that this run began with. Choose another --out.")
         return self.saes.load(layer, self.settings.gate)
 
     def grade(self, question: Question, answer: str) -> bool | None:
@@ -99,7 +109,7 @@ class Setup:
         identity = self.inputs.identity(None if self.training else self.saes, self.grader_name)
         return identity | {"layers": [*self.layers]}
 
-    def description(self, measured: int) -> Description:
+    def description(self, measured: int, fingerprints: dict[str, str]) -> Description:
         """What the summary says of the setup."""
         settings = {name: value for name, value in self.identity.items() if name not in ("model", "questions", "sae")}
         checkpoint, available = self.checkpoint, len(self.question_set.questions)
@@ -113,6 +123,7 @@ class Setup:
             "sae": {
                 "name": "trained here" if self.training else self.saes.name,
                 "trained_here": bool(self.training),
+                "fingerprints": fingerprints,
             },
             "questions": {
                 "name": self.question_set.name,
@@ -127,10 +138,14 @@ class Setup:
     @property
     def manifest(self) -> Manifest:
         """What a new run folder records."""
+        source = self.settings.sae
+        if source and (path := Path(source).expanduser()).exists():
+            source = str(path.absolute())
         return {
             "format": FORMAT,
             "identity": self.identity,
             "settings": self.settings.model_dump(mode="json", exclude={"ray"}),
+            "sae_source": source,
             "model_revision": self.checkpoint.revision,
             "device": self.checkpoint.device,
             "versions": library_versions(),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import cast
+from typing import TypedDict, cast
 
 import numpy as np
 import pandas as pd
@@ -36,8 +36,16 @@ class Layer:
     """[questions, features], as the SAE gives them."""
     features: sparse.csr_array
     """The same, as if each decoder row had unit length. Experiments use these, so none depends on a row's scale."""
+    scales: np.ndarray
+    """[questions]: a feature adds its value times this to the state, along its direction. Most SAEs have 1."""
     rivalry: np.ndarray
     health: LayerHealth
+    sae_fingerprint: str
+
+
+class _Encoded(TypedDict):
+    health: LayerHealth
+    fingerprint: str
 
 
 @dataclass(frozen=True)
@@ -70,22 +78,17 @@ class Survey:
 
 def take_survey(setup: Setup, folder: RunFolder) -> Survey:
     """Ask the questions and encode their states, or read back what `folder` holds."""
-    setup.sae_weights = folder.stage("saes", "", lambda: Stage(setup.saes.fingerprint)).values
     table, shards = ask_questions(setup, folder)
     questions = setup.questions[: len(table)]
     if setup.grader_name:
         _check_grades(setup, questions, table, folder)
     layers, answers = {}, list(map(folder.digest, shards))
-    key = digest(_FEATURES_VERSION, setup.sae_weights, setup.settings.gate, answers)
+    key = digest(_FEATURES_VERSION, setup.saes.fingerprint, setup.settings.gate, answers)
     with progress.bar("Encoding features", len(setup.layers)) as advance:
         for place, layer in enumerate(setup.layers):
             states = partial(_read_states, folder, shards, place)
             stage = folder.stage(f"features-{layer}", key, partial(_encode, setup, layer, states))
-            arrays, width = stage.arrays, stage.values["width"]
-            scaled = arrays | {"data": arrays["data"] * arrays["decoder_norms"][arrays["indices"]]}
-            layers[layer] = Layer(
-                states, from_arrays(arrays, width), from_arrays(scaled, width), arrays["rivalry"], stage.values
-            )
+            layers[layer] = _as_layer(stage, states)
             advance(1)
     groups = codes(table["group"], len(table))
     # Groups that the file names are never pooled: that would let their templates back into the tests.
@@ -106,12 +109,30 @@ def _read_states(folder: RunFolder, shards: list[str], place: int) -> np.ndarray
     return np.concatenate([folder.read_column(shard, "states", place) for shard in shards])
 
 
-def _encode(setup: Setup, layer: int, states: Callable[[], np.ndarray]) -> Stage[LayerHealth]:
-    sae = setup.sae(layer)
-    features, health = sae.measure(states())
-    rivalry = prompt_rivalry(features, sae.decoder, setup.checkpoint.device)
-    arrays = to_arrays(features) | {"rivalry": rivalry, "decoder_norms": np.linalg.norm(sae.decoder, axis=1)}
-    return Stage(cast(LayerHealth, {"layer": layer, "sae": sae.name} | asdict(health)), arrays=arrays)
+def _encode(setup: Setup, layer: int, states: Callable[[], np.ndarray]) -> Stage[_Encoded]:
+    sae, rows = setup.sae(layer), states()
+    activations, health = sae.measure(rows)
+    arrays = to_arrays(activations) | {
+        "rivalry": prompt_rivalry(activations, sae.decoder, setup.checkpoint.device),
+        "decoder_norms": np.linalg.norm(sae.decoder, axis=1),
+        "scales": sae.scales(rows),
+    }
+    record = cast(LayerHealth, {"layer": layer, "sae": sae.name} | asdict(health))
+    return Stage(_Encoded(health=record, fingerprint=sae.fingerprint), arrays=arrays)
+
+
+def _as_layer(stage: Stage[_Encoded], states: Callable[[], np.ndarray]) -> Layer:
+    arrays, health = stage.arrays, stage.values["health"]
+    rescaled = arrays["data"] * arrays["decoder_norms"][arrays["indices"]]
+    return Layer(
+        states=states,
+        activations=from_arrays(arrays, health["width"]),
+        features=from_arrays(arrays | {"data": rescaled}, health["width"]),
+        scales=arrays["scales"],
+        rivalry=arrays["rivalry"],
+        health=health,
+        sae_fingerprint=stage.values["fingerprint"],
+    )
 
 
 def active_counts(features: sparse.csr_array) -> np.ndarray:
