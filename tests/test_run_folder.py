@@ -140,8 +140,8 @@ def test_a_study_gives_the_sae_that_it_trained(study, llama, copy, tmp_path, mon
     np.testing.assert_allclose(moved.sae(2).encode(np.stack(states)), study.features(2)[:5].toarray(), atol=1e-3)
     with pytest.raises(RivalryError, match="no layer 0. It has 1, 2"):
         moved.sae(0)
-    shutil.rmtree(copy / "trained-saes")
-    with pytest.raises(RivalryError, match="its folder is gone"):
+    shutil.rmtree(copy / "kept-saes")
+    with pytest.raises(RivalryError, match="copy of it is gone"):
         moved.sae(2)
 
 
@@ -153,6 +153,13 @@ def test_a_study_gives_the_sae_that_it_was_given_and_no_other(small, tmp_path, m
     shutil.copy(*(next(Path(f"work/saes/layer_{layer}").rglob("*.npz")) for layer in (2, 1)))
     with pytest.raises(RivalryError, match="holds another"):
         found.sae(1)
+
+
+def test_a_study_keeps_an_sae_that_it_was_given_as_an_object(small, tmp_path):
+    sae = rivalry.load_sae(tiny.save_gemma_scope(tmp_path / "saes", [1]))
+    found = rivalry.run_study(**small | {"layers": [1]}, sae=sae, limit=3, out=tmp_path / "run")
+    shutil.rmtree(tmp_path / "saes")
+    assert rivalry.load_study(found.folder).sae(1).fingerprint == sae.fingerprint
 
 
 @pytest.mark.parametrize("trained_here", [False, True])

@@ -7,7 +7,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from rivalry.errors import RivalryError
-from rivalry.results.run import MANIFEST, TRAINED_SAES, Run, reading
+from rivalry.results.run import KEPT_SAES, MANIFEST, Run, reading
 from rivalry.results.summary import Manifest
 from rivalry.sae.sae import Sae
 from rivalry.sae.sources import load_sae
@@ -19,20 +19,22 @@ def find_sae(run: Run, layer: int) -> Sae:
     name, problems = run.health(layer)["sae"], []
     for source in _sources(run):
         try:
-            sae = load_sae(source, layer, id=name).with_gate(run.summary["settings"]["gate"])
+            sae = load_sae(source, layer, id=None if source == run.folder / KEPT_SAES else name).with_gate(
+                run.summary["settings"]["gate"]
+            )
         except RivalryError as error:
             problems.append(str(error))
             continue
         if _is_the_runs(sae, run):
             return sae
         problems.insert(0, f"{source} holds another.")
-    problem = problems[0] if problems else "It was trained for the study, and its folder is gone."
+    problem = problems[0] if problems else "The study's copy of it is gone."
     raise RivalryError(f"Can't find the SAE that the study in {run.folder} used at layer {layer}. {problem}")
 
 
 def _sources(run: Run) -> Iterator[str | Path]:
-    if (run.folder / TRAINED_SAES).is_dir():
-        yield run.folder / TRAINED_SAES
+    if (run.folder / KEPT_SAES).is_dir():
+        yield run.folder / KEPT_SAES
     elif run.summary["sae"]["trained_here"]:  # format 1 kept no copy
         yield from sorted(cache_root().glob("saes/*"))
     else:
@@ -41,8 +43,9 @@ def _sources(run: Run) -> Iterator[str | Path]:
         given = str(manifest["settings"]["sae"])
         # A relative path started from the working directory, which is most often above the run folder.
         nearby = [base / given for base in run.folder.absolute().parents if (base / given).exists()]
-        yield from nearby
-        yield manifest.get("sae_source") or given
+        if source := manifest.get("sae_source", given):  # SAEs that were given as objects have none
+            yield from nearby
+            yield source
 
 
 def _is_the_runs(sae: Sae, run: Run) -> bool:

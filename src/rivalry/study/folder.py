@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rivalry import progress
 from rivalry.errors import RivalryError
-from rivalry.results.run import CONTENTS, MANIFEST, TRAINED_SAES
+from rivalry.results.run import CONTENTS, KEPT_SAES, MANIFEST
 from rivalry.results.summary import Manifest
 from rivalry.store.digests import digest
 from rivalry.store.files import (
@@ -84,7 +84,7 @@ def claim_folder(setup: Setup) -> Iterator[RunFolder]:
     if not folder.resumes:
         setup.prepare()
     with folder.claimed():
-        setup.keep_saes(folder.path / TRAINED_SAES)
+        setup.keep_saes(folder.path / KEPT_SAES)
         yield folder
 
 

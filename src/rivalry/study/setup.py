@@ -46,6 +46,7 @@ class Setup:
         self.grader_name = grader_name(grader)
         self._grade = cache(grader or grade)
 
+        self._saes_are_objects = objects.sae is not None
         self._kept_saes: Path | None = None
         self.training: Training | None = None
         if settings.sae is None:
@@ -80,15 +81,18 @@ class Setup:
         _ = self.workers, self.saes
 
     def keep_saes(self, folder: Path) -> None:
-        """Copy SAEs that were trained here to `folder`, and use that copy: the cache may be cleared at any time."""
-        if not self.training:
-            return
-        if not folder.exists():
+        """Copy to `folder` the SAEs that have no lasting place: those given as objects, and those in the cache."""
+        if self._saes_are_objects and not folder.exists():
             with atomically(folder) as draft:
-                for name in self.saes.ids.values():
-                    shutil.copytree(self.training.cache_folder / name, draft / name)
-            del self.saes
-        self._kept_saes = folder
+                for layer in self.layers:
+                    self.saes.load(layer).save(draft)
+        if self.training:
+            if not folder.exists():
+                with atomically(folder) as draft:
+                    for name in self.saes.ids.values():  # with their manifests, which name the corpus
+                        shutil.copytree(self.training.cache_folder / name, draft / name)
+                del self.saes
+            self._kept_saes = folder
 
     def sae(self, layer: int) -> Sae:
         """One layer's SAE, loaded anew: together they may not fit in memory."""
@@ -138,7 +142,7 @@ class Setup:
     @property
     def manifest(self) -> Manifest:
         """What a new run folder records."""
-        source = self.settings.sae
+        source = None if self._saes_are_objects else self.settings.sae
         if source and (path := Path(source).expanduser()).exists():
             source = str(path.absolute())
         return {
