@@ -1,7 +1,7 @@
 """From rows to a set of questions. Repeats merge, but two problems that share a question's words stay two."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -43,12 +43,15 @@ class QuestionSet:
         return printable(" ".join([f"{self.name}: {len(self.questions):,} questions ({roles}).", *self.notes]))
 
 
-def to_questions(name: str, rows: Sequence[Row], columns: Columns) -> QuestionSet:
+def to_questions(name: str, source: Iterable[Row], columns: Columns) -> QuestionSet:
     """The distinct questions of some rows, in the order in which they first come."""
+    rows = deque(source)
     layout = Layout(name, rows, columns)
+    count, title_rows = len(rows), rows[0].title_rows
     first: dict[str | tuple[str, ...], Question] = {}
     repeats: dict[str | tuple[str, ...], list[Question]] = {}
-    for question in map(layout.read, rows):
+    while rows:
+        question = layout.read(rows.popleft())  # so the rows and the questions are never both in memory whole
         identity = (question.text, *question.columns.values()) if question.columns else question.text
         if (known := first.setdefault(identity, question)) is not question:
             repeats.setdefault(identity, [known]).append(question)
@@ -68,8 +71,8 @@ def to_questions(name: str, rows: Sequence[Row], columns: Columns) -> QuestionSe
     if not layout.roles["group"] and (templates := find_templates(question.group for question in questions)):
         questions = [replace(question, group=templates.get(question.group, question.group)) for question in questions]
 
-    notes = [f"{rows[0].title_rows} rows above the header were passed over."] if rows[0].title_rows else []
-    if merged := len(rows) - len(questions):
+    notes = [f"{title_rows} rows above the header were passed over."] if title_rows else []
+    if merged := count - len(questions):
         notes.append(f"{merged:,} repeated rows were merged, and their answers united.")
     if apart := len(questions) - len(first):
         notes.append(f"{apart:,} repeat a question with another passage and other answers, and stay apart.")

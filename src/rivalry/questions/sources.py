@@ -17,7 +17,7 @@ def load_questions(source: Any, columns: Columns | None = None) -> QuestionSet:
     """From `facts`, `popqa`, a path, or questions in Python."""
     columns = columns or Columns()
     if not isinstance(source, str | Path):
-        return to_questions("questions", list(rows_from_python(source, columns.is_question)), columns)
+        return to_questions("questions", rows_from_python(source, columns.is_question), columns)
     if source == "facts":
         name, path = source, FACTS
     elif source == "popqa":
@@ -26,7 +26,7 @@ def load_questions(source: Any, columns: Columns | None = None) -> QuestionSet:
         name, path = Path(source).name, Path(source).expanduser()
     rows = FileRows(path, columns.is_question)
     check_size(*rows.files)
-    return to_questions(name, list(rows), columns)
+    return to_questions(name, rows, columns)
 
 
 def _download_popqa() -> Path:
