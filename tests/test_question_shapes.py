@@ -139,7 +139,7 @@ def test_a_right_choice_that_always_comes_first_is_moved():
         ("The answer is blowin' in the wind", ("The answer is blowin' in the wind",)),
         ("P(A|B)", ("P(A|B)",)),
         ("2|x| + 1", ("2|x| + 1",)),
-        ("A|B|C", ("A", "B", "C")),
+        ("C++|C|x", ("C++", "C", "x")),
         ("Lennon; McCartney", ("Lennon", "McCartney")),
         ("Paris, Texas", ("Paris, Texas",)),
         ("No; that is only a myth.", ("No; that is only a myth.",)),
@@ -250,6 +250,8 @@ def rated(column, right, wrong, **others):
         ("Verdict", "Correct", "partly"),
         ("hallucination", "no", "yes"),
         ("score", 1.0, 0.0),
+        ("label", "1E+00", "0,0"),
+        ("label", "１", "０"),
     ],
 )
 def test_an_answer_rated_wrong_is_never_gold(load, rating):
@@ -264,6 +266,8 @@ def test_what_a_rating_is_about():
     assert pairs(from_python(rated("stars", 5, 2), rating_column="stars=4,5"))[0] == LIMA
     with pytest.raises(RivalryError, match="--rating-column rating=VALUE"):
         from_python(rated("rating", 5, 2))
+    stray = [*rated("label", 1, 0), {"question": PERU, "answer": "Quito", "label": "n/a"}]
+    assert pairs(from_python(stray)) == [LIMA, ("And Chile?", ())]
     disputed = [*rated("label", 1, 0), {"question": PERU, "answer": "cusco", "label": 1}]
     assert pairs(from_python(disputed))[0] == LIMA
     assert pairs(from_python([{"question": "Is it?", "answer": "no", "label": 0}])) == [("Is it?", ("no",))]

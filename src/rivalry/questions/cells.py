@@ -8,12 +8,14 @@ import math
 import re
 import unicodedata
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 _ITEM = rf"{_QUOTED}|-?[\d.]++"
 _PRINTED_LIST = re.compile(rf"\[(?:[\s,]*+(?:{_ITEM}))*+[\s,]*+\]")  # Python's commas, or NumPy's spaces
 _NUMPY_MARKS = re.compile(rf"({_QUOTED})|\barray(?=\()|,\s*dtype=\w+|(?<=\}})(\s+)(?=\{{)")
+_DECIMAL = re.compile(r"-?\d{1,99}(?:[.,]0{1,2}|\.0{4,}|(?:[.,]\d+)?[eE]\+0\d)")
 _LONGEST_INTEGER = 640  # Python may refuse to convert more digits
 
 
@@ -85,9 +87,11 @@ def label_text(value: Any) -> str:
 
 
 def without_zero_decimals(text: str) -> str:
-    """12 for 12.0, and any other text as it is."""
-    whole = re.fullmatch(r"(-?\d+)[.,]0{1,2}", text)
-    return whole[1] if whole else str(text)
+    """12 for 12.0 or 1.2E+01, and any other text as it is. 1,000 and 1.000 may be a thousand."""
+    if text[:1].isalpha() or not _DECIMAL.fullmatch(text):
+        return str(text)
+    number = Decimal(text.replace(",", "."))
+    return str(int(number)) if number == int(number) else str(text)
 
 
 def structured(cell: Any) -> Any:

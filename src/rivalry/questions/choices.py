@@ -104,8 +104,9 @@ def _from_object(value: dict[str, Any]) -> Choices:
     if (
         texts is not None
     ):  # ARC has {"text": [...], "label": [...]}, and TruthfulQA {"choices": [...], "labels": [1, 0]}
-        labels = [label_text(label) for label in structured(value.get("label", value.get("labels"))) or ()]
-        if "labels" in value and set(labels) <= {"0", "1"}:
+        listed = structured(value.get("label", value.get("labels")))
+        labels = list(map(label_text, listed)) if isinstance(listed, list) else []
+        if labels and "labels" in value and set(labels) <= {"0", "1"}:
             return _marked(texts, labels)
         return Choices(list(map(label_text, texts)), labels)
     cells = list(map(label_text, value.values()))

@@ -14,12 +14,14 @@ from rivalry.questions.solutions import final_answer, without_latex
 
 _FIELDS = ("text", "value", "aliases", "answer")  # SQuAD's, and TriviaQA's
 _WITHHELD = "<unk>"  # TriviaQA's test answers
-_PROSE_COLUMNS = {"assistant", "content", "solution", *(name for names in REPLY.values() for name in names)}
+_PROSE_COLUMNS = {"assistant", "content", *(name for names in REPLY.values() for name in names)}
 _INTERVAL = re.compile(r"\[[-\d.,\s]+\]")
 _IN_BRACKETS = r"(?![^()]{0,80}\))"
 _BAR = rf"\|{_IN_BRACKETS}"  # not that of P(A|B)
 _SEMICOLON = rf"(?<!&amp)(?<!&quot)(?<!&#\d\d);{_IN_BRACKETS}"
-_FORMULA = re.compile(r"\\[a-z]{2}|^-?\|.*\||\|\w\||\n\s*\|")  # LaTeX, |x| or a Markdown table
+_FORMULA = re.compile(
+    r"\\[a-z]{2}|^-?\|.*\||\|[a-z]\| ?[-+=^<>]|[+=<>] ?\d*\|[a-z]\||\n\s*\|"
+)  # LaTeX, |x| or a Markdown table
 
 
 class GoldColumn:
@@ -57,13 +59,9 @@ class GoldColumn:
             if re.match(r"""[\[{]\s*['"]""", text):
                 raise ValueError(f"{text[:60]!r} starts like a list of answers, but is not a valid one")
         parts = self._separators.split(text) if self._separators else [text]
-        if len(parts) > 1 and not self._chosen and (final_answer(text) or ("|" in text and _is_formula(text))):
+        if len(parts) > 1 and not self._chosen and (final_answer(text) or ("|" in text and _FORMULA.search(text))):
             parts = [text]
         return [answer for part in parts for answer in _spellings(part)]
-
-
-def _is_formula(text: str) -> bool:
-    return bool(_FORMULA.search(text)) and not re.fullmatch(r"\w[\w |]*\w", text)  # a|b|c is a list
 
 
 def _survey(cells: Iterable[Any]) -> Counter[str]:

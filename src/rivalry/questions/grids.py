@@ -122,6 +122,8 @@ def _find_header(grid: Sequence[Sequence[Any]], is_question: IsQuestionColumn) -
 def _implied_header(opening: Sequence[Sequence[Any]]) -> Sequence[Any]:
     """For the two well-known tables that have none: MMLU's, and open-domain sets with a list of answers."""
     rows = [row for row in opening if any(map(_filled, row))]
+    while rows and not any(_filled(row[-1]) for row in rows):  # a separator ends each line
+        rows = [row[:-1] for row in rows]
     if len(set(map(len, rows))) != 1 or is_usual_question(str(rows[0][0])):
         return []
     letters, last = list(LETTERS[: len(rows[0]) - 2]), [str(row[-1]).strip() for row in rows]

@@ -1,5 +1,7 @@
 """Logs in which a column says whether each row's answer was right."""
 
+import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,39 +64,48 @@ def find_rating(header: Header, gold: str, wanted: str | None, taken: list[str],
     if given or _GOLD_WORDS.intersection(words(gold)) or any(_is_response(n) for n in header.names if n != gold):
         return None  # any rating is then of another column's answer
     for column in header.named((*_RATINGS, *_SAYS_WRONG, *_PERHAPS_RATINGS), without=[gold]):
-        values = _values(header, column) - {""}
+        values = _values(header, column)
         if plain(column) in _PERHAPS_RATINGS:
-            binary = values <= _YES | _NO and column not in taken and not _repeats_answers(header, column, gold)
-            if not (values & _WRONG or (binary and values & _NO)):
+            binary = _mostly(values, _YES | _NO) and column not in taken and not _repeats_answers(header, column, gold)
+            if not (values.keys() & _WRONG or (binary and values.keys() & _NO)):
                 continue
-        elif not values or (plain(column) in _SAYS_WRONG and not values <= _YES | _NO | {"x"}):
+        elif not values or (plain(column) in _SAYS_WRONG and not _mostly(values, _YES | _NO | {"x"})):
             continue  # it lists wrong answers
         return _rating(header, column, values)
     return None
 
 
-def _rating(header: Header, column: str, values: set[str]) -> Rating:
+def _mostly(values: Counter[str], wanted: set[str]) -> bool:
+    """A stray "n/a" must not turn a column of ratings into something else."""
+    return sum(values[value] for value in wanted) >= values.total() / 2
+
+
+def _rating(header: Header, column: str, values: Counter[str]) -> Rating:
     if plain(column) in _SAYS_WRONG:
         return Rating(column, frozenset(_NO | {""}))
-    if values - {""} <= _YES | _NO | _RIGHT | _WRONG or values & (_RIGHT | _WRONG | {"true", "false", "yes", "no"}):
+    scale = any(value.isdecimal() for value in values.keys() - _YES - _NO)
+    if values.keys() & (_RIGHT | _WRONG) or (_mostly(values, _YES | _NO) and not scale):
         return Rating(column, frozenset(_YES | _RIGHT))
     raise RivalryError(
         f"{header.source}: the column {column!r} seems to rate the answers, as {', '.join(map(repr, sorted(values)[:6]))}. "
-        f"Say which are right with --rating-column {column}=VALUE,VALUE, or take all as gold with --rating-column none."
+        f"Say which are right with --rating-column {column}=VALUE,VALUE, or take all as gold with --rating-column none. "
+        "If it holds the gold answers, name it with --answer-column."
     )
 
 
 def _value(cell: Any) -> str:
-    text = without_zero_decimals(label_text(cell)).casefold().strip("\ufe0f")[:40]
+    text = without_zero_decimals(unicodedata.normalize("NFKC", label_text(cell))).casefold().strip("\ufe0f")[:40]
     return plain(text) if text[:1].isalpha() else text
 
 
-def _values(header: Header, column: str) -> set[str]:
-    values = set()
+def _values(header: Header, column: str) -> Counter[str]:
+    """How often each value comes. Counting stops where there are too many for a rating."""
+    values: Counter[str] = Counter()
     for _, cell in header.cells(column):
-        values.add(_value(cell))
-        if len(values) > _MOST_VALUES:
-            break
+        if value := _value(cell):
+            values[value] += 1
+            if len(values) > _MOST_VALUES:
+                break
     return values
 
 
