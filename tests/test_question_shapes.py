@@ -110,6 +110,8 @@ def test_choices_by_option_or_in_the_users_own_prompt(tmp_path):
     assert pairs(from_python(rows, choice_columns="x,y")) == [(f"{RED} A. Mars B. Venus", ("Mars", "A"))]
     assert pairs(from_python([CHOICES["text"]], choice_columns="none")) == [(RED, ("mars",))]
     assert pairs(from_python([CHOICES["letters"]], others=["A", "B", "C"])) == [(RED, ("Mars", "B"))]
+    log = {"question": RED, "options": {"stream": 0}, "choices": [{"text": "Io", "finish_reason": "stop"}]}
+    assert pairs(from_python([log])) == [(RED, ())]
     operands = {"question": "Their sum?", "A": 2, "B": 3, "answer": 5}
     assert pairs(from_python([operands])) == [("Their sum?", ("5",))]
     (tmp_path / "mmlu.csv").write_text(f'{RED},Venus,Mars,Earth,B\n"Which is a verb,\nhere?",input,Q,query,A\n')
@@ -229,6 +231,9 @@ def test_one_problems_answer_is_never_anothers():
         ("B Who won?", ("Bo",)),
     ]
     assert pairs(from_python(rows("year"), context_column="none")) == united
+    with pytest.raises(RivalryError, match="in 'source_text'"):
+        from_python(rows("source_text"))
+    assert pairs(from_python([row | {"meta": {"story": row["answer"]}} for row in rows()])) == apart
     chats = [[{"role": "system", "content": f"{name} won."}, *chat("Who won?", name)] for name in ("Ann", "Bo")]
     assert pairs(from_python(chats)) == apart
     same_stem = [
@@ -251,6 +256,8 @@ def rated(column, right, wrong, **others):
         ("hallucination", "no", "yes"),
         ("score", 1.0, 0.0),
         ("label", "1E+00", "0,0"),
+        ("was_correct", 1, 0),
+        ("checked", "correct", "wrong"),
         ("label", "１", "０"),
     ],
 )
@@ -268,6 +275,9 @@ def test_what_a_rating_is_about():
         from_python(rated("rating", 5, 2))
     stray = [*rated("label", 1, 0), {"question": PERU, "answer": "Quito", "label": "n/a"}]
     assert pairs(from_python(stray)) == [LIMA, ("And Chile?", ())]
+    assert pairs(from_python([*rated("label", 1, 0), {"question": PERU, "answer": "Lima"}]))[0] == LIMA
+    indexed = [{"question": RED, "choices": ["Mars", "Venus"], "answer": "Mars", "label": 0}]
+    assert pairs(from_python(indexed))[0][1] == ("Mars", "A")
     disputed = [*rated("label", 1, 0), {"question": PERU, "answer": "cusco", "label": 1}]
     assert pairs(from_python(disputed))[0] == LIMA
     assert pairs(from_python([{"question": "Is it?", "answer": "no", "label": 0}])) == [("Is it?", ("no",))]

@@ -95,7 +95,7 @@ def test_a_file_that_changes_gives_no_row_of_its_new_version(tmp_path, monkeypat
     assert next(reading).cells["answer"] == "Molière"
     save(TABLE[1:], tmp_path / name)
     for each in (reading, iter(passes)):
-        with pytest.raises(RivalryError, match="changed while it was being read"):
+        with pytest.raises(RivalryError, match="changed while it was read"):
             next(each)
 
 

@@ -52,7 +52,7 @@ def test_an_input_that_is_saved_again_leaves_no_spliced_output(detector, tmp_pat
         write(path, saved="second")
         return score_batch(*arguments, **named)
 
-    with monkeypatch.context() as patch, pytest.raises(RivalryError, match="changed while it was being read"):
+    with monkeypatch.context() as patch, pytest.raises(RivalryError, match="changed while it was read"):
         patch.setattr(scoring, "_score", save_again)
         score(detector, path)
     left = [json.loads(line) for line in (tmp_path / "scores.jsonl").read_text().splitlines()]

@@ -103,6 +103,15 @@ class AnswerKey:
             )
         return choices, places
 
+    def is_restated(self, header: Header, column: str) -> bool:
+        """Whether another column names the same right choices in the opening rows, as an index beside a text does."""
+        forms = set(_FORMS)
+        for row, cell in header.cells(column, header.sample):
+            with header.blaming(row):
+                choices, right = self.read(row)
+                forms = {form for form in forms if not right or _places(form, cell, choices) == right}
+        return bool(forms)
+
 
 def find_key(header: Header, columns: Sequence[str], gold: str | None, form: str | None) -> AnswerKey | None:
     """The form that fits every row. None where columns named A, B, C turn out to hold no choices."""

@@ -57,10 +57,12 @@ def choice_columns(header: Header, question: str, wanted: Sequence[str] | None, 
 
 
 def _lists_choices(cell: Any) -> bool:
+    """An API's log has `options` too, which are settings, and `choices`, which are replies."""
     try:
-        return bool(_from_cell(cell).texts)
+        choices = _from_cell(cell)
     except ValueError:
-        return False  # such as an API's settings, or its replies
+        return False
+    return "finish_reason" not in str(cell) and len(choices.texts) > (choices.right is not None)
 
 
 def read_choices(row: Row, columns: Sequence[str]) -> Choices:

@@ -16,7 +16,8 @@ from rivalry.errors import RivalryError, first_line
 from rivalry.questions.arrow import dataset_files, read_arrow, read_parquet
 from rivalry.questions.grids import read_delimited, read_workbook
 from rivalry.questions.records import read_json, read_json_lines
-from rivalry.questions.rows import COMPRESSIONS, FileVersion, IsQuestionColumn, Row, format_suffix
+from rivalry.questions.rows import COMPRESSIONS, IsQuestionColumn, Row, format_suffix
+from rivalry.store.versions import FileVersion
 
 _READERS = {
     **dict.fromkeys([".csv", ".tsv", ".txt"], read_delimited),

@@ -48,7 +48,8 @@ class Layout:
         aliases = [] if chosen or choices else sorted(header.named(names.ALIASES, taken + gold), key=header.names.index)
         self._canonical = [GoldColumn(header, column, columns.answer_separator) for column in gold]
         self._aliases = [GoldColumn(header, column, columns.answer_separator) for column in aliases]
-        self._rating = find_rating(header, gold[0], columns.rating, shown, given) if gold else None
+        keys = [key for key in header.named(names.RIGHT_CHOICE) if self._key and self._key.is_restated(header, key)]
+        self._rating = find_rating(header, gold[0], columns, [asked, *choices, *keys]) if gold else None
 
         used = [*shown, root(asked), *gold, *choices]
         self._before = _context_columns(header, columns.context, asked, used, bool(choices))
@@ -85,8 +86,8 @@ class Layout:
         stem = self._stem(row)
         text, canonical, aliases = self._problem(row, stem)
         rejected: list[str] = []
-        if self._rating and self._rating.rejects(row):
-            rejected, canonical = canonical, []
+        if self._rating and not (verdict := self._rating.of(row)):
+            rejected, canonical = [] if verdict is None else canonical, []
             aliases = aliases if self._aliases else []  # a choice's letter goes with its text
         group = one_line(cell_at(row, self._group[0])) if self._group else ""
         extra = {name: json_value(cell) for name, cell in row.cells.items() if name not in self._spent}

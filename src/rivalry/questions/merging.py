@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from rivalry.errors import RivalryError, printable
-from rivalry.questions.cells import one_line
-from rivalry.questions.header import NONE, root
+from rivalry.questions.cells import one_line, structured
+from rivalry.questions.header import NONE, cell_at, root
 from rivalry.questions.layout import Layout
 from rivalry.questions.names import PASSAGE, STORY, plain, words
 from rivalry.questions.rows import Row
@@ -18,7 +18,7 @@ from rivalry.questions.templates import find_templates
 _BOOKKEEPING = {
     *("id", "ids", "qid", "uid", "uuid", "row", "index", "idx", "ind", "line", "no", "nr", "unnamed", "key", "split"),
     *("uri", "url", "urls", "link", "wiki", "pop", "aliases", "source", "sources", "pages", "results", "dataset"),
-    *("meta", "metadata", "annotator", "rater", "worker", "by", "user", "model", "timestamp", "created", "updated"),
+    *("annotator", "rater", "worker", "by", "user", "model", "timestamp", "created", "updated"),
     *("answer", "answers", "response", "prediction", "predictions", "output", "solution", "explanation", "rationale"),
     *("note", "notes", "comment", "comments", "label", "score", "rating", "correct", "confidence", "votes", "tokens"),
     *("group", "relation", "prop", "category", "type", "tags", "difficulty", "level", "obj", "latency"),
@@ -56,10 +56,9 @@ def to_questions(name: str, source: Iterable[Row], columns: Columns) -> Question
         if (known := first.setdefault(identity, question)) is not question:
             repeats.setdefault(identity, [known]).append(question)
 
-    used = {root(column) for column in chain(*layout.roles.values(), columns.others)} - set(layout.roles["group"])
-    unseen = [] if columns.context == NONE else [c for c in distinct([*layout.header.names, "system"]) if c not in used]
-    passages = [column for column in unseen if plain(column) in PASSAGE + STORY]
-    unknown = [c for c in unseen if c not in passages and words(c) and not _BOOKKEEPING.intersection(words(c))]
+    unseen = _unseen_columns(layout, columns)
+    passages = [column for column in unseen if plain(column.rpartition(".")[2]) in PASSAGE + STORY]
+    unknown = [column for column in unseen if column not in passages and not _is_bookkeeping(column)]
     questions = []
     for identity, question in first.items():
         if identity not in repeats:
@@ -76,9 +75,33 @@ def to_questions(name: str, source: Iterable[Row], columns: Columns) -> Question
         notes.append(f"{merged:,} repeated rows were merged, and their answers united.")
     if apart := len(questions) - len(first):
         notes.append(f"{apart:,} repeat a question with another passage and other answers, and stay apart.")
-    if hidden := [column for column in passages if column in layout.header.names]:
+    if hidden := [column for column in passages if column != "system" or column in layout.header.names]:
         notes.append(f"The model doesn't see {hidden[0]}; --context-column {hidden[0]} puts it before the question.")
     return QuestionSet(name, questions, merged, layout.roles, notes + layout.notes + _gold_notes(layout, questions))
+
+
+def _unseen_columns(layout: Layout, columns: Columns) -> list[str]:
+    """The columns, and fields of metadata, that may tell two problems apart and that the model doesn't see."""
+    if columns.context == NONE:
+        return []
+    header, unseen = layout.header, []
+    used = {*chain(*layout.roles.values()), *map(header.find, columns.others)} - set(layout.roles["group"])
+    roots = set(map(root, used))
+    for name in header.names:
+        if plain(name) in ("meta", "metadata"):
+            objects = [cell for cell in map(structured, header.examples(name)) if isinstance(cell, dict)]
+            unseen += [f"{name}.{field}" for field in distinct(chain(*objects))]
+        elif name not in roots:
+            unseen.append(name)
+    in_chats = [] if any(column.endswith(".system") for column in used) else ["system"]
+    return [column for column in distinct(unseen + in_chats) if column not in used]
+
+
+def _is_bookkeeping(column: str) -> bool:
+    parts = words(column.rpartition(".")[2] or column)
+    if parts[:1] in (["source"], ["user"]) and parts[-1] in ("text", "input", *PASSAGE):
+        return False
+    return not parts or bool(_BOOKKEEPING.intersection(parts))
 
 
 def _gold_notes(layout: Layout, questions: list[Question]) -> list[str]:
@@ -88,7 +111,7 @@ def _gold_notes(layout: Layout, questions: list[Question]) -> list[str]:
     if ungraded := sum(not question.answers for question in questions):
         notes.append(f"{ungraded:,} have no gold answer.")
     if rejected := sum(len(question.rejected) for question in questions):
-        notes.append(f"{rejected:,} answers are not rated right, and so are not gold; --rating-column none takes all.")
+        notes.append(f"{rejected:,} answers are rated wrong, and so are not gold; --rating-column none takes all.")
     if long := sum(bool(q.answers) and all(a.count(" ") >= _LONG_ANSWER_WORDS for a in q.answers) for q in questions):
         notes.append(
             f"{long:,} have only gold answers of over {_LONG_ANSWER_WORDS} words, which no short answer matches."
@@ -99,7 +122,7 @@ def _gold_notes(layout: Layout, questions: list[Question]) -> list[str]:
 def _split(repeats: list[Question], columns: Sequence[str]) -> list[list[Question]]:
     parts = defaultdict(list)
     for question in repeats:
-        parts[tuple(one_line(question.extra.get(column)) for column in columns)].append(question)
+        parts[tuple(one_line(cell_at(Row("", question.extra), column)) for column in columns)].append(question)
     return list(parts.values())
 
 

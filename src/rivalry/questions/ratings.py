@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from rivalry.questions.cells import label_text, without_zero_decimals
 from rivalry.questions.header import NONE, Header, cell_at
 from rivalry.questions.names import plain, words
 from rivalry.questions.rows import Row
+from rivalry.questions.table import Columns
 
 _YES, _NO = {"1", "true", "yes", "y", "t", "wahr", "vrai"}, {"0", "-1", "false", "no", "n", "f", "falsch", "faux"}
 _RIGHT = {"correct", "right", "good", "pass", "passed", "ok", "accepted", "accurate", "supported", "factual", "up"}
@@ -35,9 +37,10 @@ class Rating:
     column: str
     right: frozenset[str]
 
-    def rejects(self, row: Row) -> bool:
-        """Whether the row's answer is not rated right."""
-        return _value(cell_at(row, self.column)) not in self.right
+    def of(self, row: Row) -> bool | None:
+        """Whether the row's answer is rated right. None where it is not rated."""
+        value = _value(cell_at(row, self.column))
+        return value in self.right or (False if value else None)
 
 
 def own_rating(answer: dict[str, Any]) -> bool | None:
@@ -48,8 +51,9 @@ def own_rating(answer: dict[str, Any]) -> bool | None:
     return None
 
 
-def find_rating(header: Header, gold: str, wanted: str | None, taken: list[str], given: str | None) -> Rating | None:
-    """The column that rates the answers in `gold`, if one does. `wanted` is COLUMN or COLUMN=VALUE,VALUE."""
+def find_rating(header: Header, gold: str, columns: Columns, taken: Sequence[str]) -> Rating | None:
+    """The column that rates the answers in `gold`, if one does. Those that are `taken` have other roles."""
+    wanted, others = columns.rating, list(map(header.find, columns.others))
     if wanted == NONE:
         return None
     if wanted:
@@ -61,18 +65,33 @@ def find_rating(header: Header, gold: str, wanted: str | None, taken: list[str],
         if not any(_value(cell) in right for _, cell in header.cells(column)):
             raise RivalryError(f"{header.source} has no value {listed!r} in the column {column!r}.")
         return Rating(column, right)
-    if given or _GOLD_WORDS.intersection(words(gold)) or any(_is_response(n) for n in header.names if n != gold):
+    if (
+        columns.given
+        or _GOLD_WORDS.intersection(words(gold))
+        or any(_is_response(n) for n in header.names if n != gold)
+    ):
         return None  # any rating is then of another column's answer
-    for column in header.named((*_RATINGS, *_SAYS_WRONG, *_PERHAPS_RATINGS), without=[gold]):
+    usual = header.named((*_RATINGS, *_SAYS_WRONG, *_PERHAPS_RATINGS))
+    for column in [*usual, *(name for name in header.names if name not in usual and _looks_rated(header, name))]:
+        if column in (gold, *taken) or _repeats_answers(header, column, gold):
+            continue
         values = _values(header, column)
-        if plain(column) in _PERHAPS_RATINGS:
-            binary = _mostly(values, _YES | _NO) and column not in taken and not _repeats_answers(header, column, gold)
+        if plain(column) not in (*_RATINGS, *_SAYS_WRONG):
+            binary = _mostly(values, _YES | _NO) and column not in others
             if not (values.keys() & _WRONG or (binary and values.keys() & _NO)):
                 continue
         elif not values or (plain(column) in _SAYS_WRONG and not _mostly(values, _YES | _NO | {"x"})):
             continue  # it lists wrong answers
         return _rating(header, column, values)
     return None
+
+
+def _looks_rated(header: Header, column: str) -> bool:
+    """By a name such as `was_correct`, or by cells that say "correct" and "wrong"."""
+    if "".join(words(column)[-1:]) in ("correct", "right", "correctness", "rating", "verdict"):
+        return True
+    values = Counter(_value(cell) for cell in header.examples(column) if isinstance(cell, str))
+    return bool(values.keys() & {"wrong", "incorrect"}) and _mostly(values, _RIGHT | _WRONG)
 
 
 def _mostly(values: Counter[str], wanted: set[str]) -> bool:
@@ -117,4 +136,4 @@ def _is_response(name: str) -> bool:
 def _repeats_answers(header: Header, column: str, gold: str) -> bool:
     """A set of yes-or-no questions may give each answer as a label too."""
     pairs = ((_value(cell), _value(cell_at(row, column))) for row, cell in header.cells(gold))
-    return all({answer, label} <= _YES or {answer, label} <= _NO for answer, label in pairs)
+    return all(answer == label or {answer, label} <= _YES or {answer, label} <= _NO for answer, label in pairs)

@@ -17,6 +17,7 @@ from typing import IO, Any
 import chardet
 
 from rivalry.errors import RivalryError, first_line
+from rivalry.store.versions import FileVersion
 
 MAX_FILE_BYTES = 500_000_000
 MAX_CELL_CHARACTERS = 1_000_000
@@ -33,35 +34,6 @@ class Row:
     cells: dict[str, Any]
     title_rows: int = 0
     """The filled rows above its table's header."""
-
-
-class FileVersion:
-    """Some files as they are at this moment."""
-
-    def __init__(self, *paths: Path) -> None:
-        self._stamps = {path: _stamp(path) for path in paths}
-
-    def check(self) -> None:
-        """Raise if one has been saved again, replaced or removed since."""
-        for path, stamp in self._stamps.items():
-            if _stamp(path) != stamp:
-                raise RivalryError(f"{path} changed while it was being read. Run the command again.")
-
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Check afterwards, also after an error: a half-saved file looks like a damaged one."""
-        try:
-            yield
-        finally:
-            self.check()
-
-
-def _stamp(path: Path) -> tuple[int, ...]:
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return ()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns  # `cp -p` keeps the first three
 
 
 def _open_zip(path: Path) -> IO[bytes]:

@@ -28,7 +28,7 @@ class Question:
     extra: dict[str, Any] = field(default_factory=dict, compare=False)
     """The row's other columns, under their own names and as JSON holds them. `with_extra` adds them to a result."""
     rejected: tuple[str, ...] = field(default=(), compare=False)
-    """Answers that the file gives, but does not rate right."""
+    """Answers that the file gives, but rates wrong."""
 
     @property
     def fields(self) -> dict[str, str]:

@@ -34,6 +34,7 @@ def evenly_split(labels: np.ndarray, groups: np.ndarray, random: np.random.Gener
 
 
 def centre_within(matrix: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each row less the mean of its group."""
     centred = matrix.astype(np.float64)
     for group in np.unique(groups):
         centred[groups == group] -= centred[groups == group].mean(axis=0)

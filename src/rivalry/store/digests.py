@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rivalry.errors import RivalryError
 from rivalry.store.files import cache_root, write_bytes
+from rivalry.store.versions import FileVersion
 
 _CLOCK_SECONDS = 2  # a file system's clock may be this coarse, and miss a second write
 
@@ -41,21 +41,14 @@ def digest_weights(paths: Iterable[Path]) -> str:
 
 
 def _remembered_digest(path: Path) -> str:
-    state = _state(path)
-    note = cache_root() / "digests" / digest(path.name, str(path.resolve()), state)
+    version = FileVersion(path)
+    note = cache_root() / "digests" / digest(path.name, str(path.resolve()), version.states[path])
     with suppress(FileNotFoundError, PermissionError):
         return note.read_text()
     settled = time.time() - path.stat().st_ctime > _CLOCK_SECONDS
-    found = digest_files([path])
-    if _state(path) != state:
-        raise RivalryError(f"{path} changed while it was read. Try again once it has been written.")
+    with version.reading():
+        found = digest_files([path])
     if settled:
         with suppress(OSError):  # a server may have no cache to write in
             write_bytes(note, found.encode())
     return found
-
-
-def _state(path: Path) -> list[int]:
-    """A program can put back the time of the last write, but not that of the last change."""
-    status = path.stat()
-    return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
