@@ -35,6 +35,94 @@ OTHER_NAMES = {
     "cesium": ["caesium"],
     "sulfur": ["sulphur"],
     "Oceania": ["Australia"],
+    "Eswatini": ["Swaziland"],
+    "North Macedonia": ["Macedonia"],
+    "Timor Leste": ["East Timor"],
+    "Macao": ["Macau"],
+    "Russia": ["Russian Federation"],
+    "South Korea": ["Republic of Korea"],
+    "North Korea": ["DPRK", "Democratic People's Republic of Korea"],
+    "Democratic Republic of the Congo": ["DRC", "DR Congo"],
+    "Bosnia and Herzegovina": ["Bosnia"],
+    "Palestinian Territory": ["Palestine"],
+    "Vatican": ["Holy See"],
+    "Kyrgyzstan": ["Kyrgyz Republic"],
+    "Slovakia": ["Slovak Republic"],
+}
+LANGUAGE_AND_CURRENCY_NAMES = {
+    "Azerbaijani": ["Azeri"],
+    "Bangla": ["Bengali"],
+    "Central Atlas Tamazight": ["Tamazight", "Berber"],
+    "Chinese": ["Mandarin"],
+    "Divehi": ["Dhivehi", "Maldivian"],
+    "Filipino": ["Tagalog"],
+    "Kalaallisut": ["Greenlandic"],
+    "Lao": ["Laotian"],
+    "Nauru": ["Nauruan"],
+    "North Ndebele": ["Ndebele"],
+    "Nyanja": ["Chichewa", "Chewa"],
+    "Persian": ["Farsi"],
+    "Rundi": ["Kirundi"],
+    "Sinhala": ["Sinhalese"],
+    "Slovenian": ["Slovene"],
+    "Southern Sotho": ["Sesotho", "Sotho"],
+    "Swahili": ["Kiswahili"],
+    "Swati": ["siSwati", "Swazi"],
+    "Tswana": ["Setswana"],
+    "Tuvalu": ["Tuvaluan"],
+    "US Dollar": ["United States Dollar", "American Dollar"],
+    "United Arab Emirates Dirham": ["UAE Dirham"],
+    "East Caribbean Dollar": ["Eastern Caribbean Dollar", "EC Dollar"],
+    "British Pound": ["Sterling"],
+    "Chinese Yuan": ["Yuan", "Renminbi"],
+    "Russian Ruble": ["Rouble"],
+    "Belarusian Ruble": ["Ruble", "Rouble"],
+    "Aruban Florin": ["Florin"],
+    "Bosnia-Herzegovina Convertible Mark": ["Convertible Mark"],
+}
+# Those of GeoNames' other names for a city that are common in English. All of them would add airport codes and "Ko".
+CITY_NAMES = {
+    "Ashgabat": ["Ashkhabad"],
+    "Basrah": ["Basra"],
+    "Beijing": ["Peking"],
+    "Bern": ["Berne"],
+    "Busan": ["Pusan"],
+    "Chennai": ["Madras"],
+    "Chisinau": ["Kishinev"],
+    "Cluj-Napoca": ["Cluj"],
+    "Cusco": ["Cuzco"],
+    "Dhaka": ["Dacca"],
+    "Dnipro": ["Dnipropetrovsk", "Dnepropetrovsk"],
+    "El-Aaiun": ["Laayoune"],
+    "Frankfurt am Main": ["Frankfurt"],
+    "Guangzhou": ["Canton"],
+    "Hagatna": ["Agana"],
+    "Ho Chi Minh City": ["Saigon"],
+    "Isfahan": ["Esfahan"],
+    "Kathmandu": ["Katmandu"],
+    "Kharkiv": ["Kharkov"],
+    "Kolkata": ["Calcutta"],
+    "Kraków": ["Cracow"],
+    "Kyiv": ["Kiev"],
+    "Lviv": ["Lvov"],
+    "Macao": ["Macau"],
+    "Mumbai": ["Bombay"],
+    "Nay Pyi Taw": ["Naypyidaw"],
+    "Nur-Sultan": ["Astana"],
+    "Odesa": ["Odessa"],
+    "Pristina": ["Prishtina"],
+    "Tehran": ["Teheran"],
+    "Ulaanbaatar": ["Ulan Bator"],
+    "Ulan Bator": ["Ulaanbaatar"],
+    "Yangon": ["Rangoon"],
+}
+# GeoNames gives each country one capital. These have further seats of government.
+OTHER_CAPITALS = {
+    "BO": ["La Paz"],
+    "LK": ["Sri Jayawardenepura Kotte", "Kotte"],
+    "PW": ["Ngerulmud"],
+    "SZ": ["Lobamba"],
+    "ZA": ["Cape Town", "Bloemfontein"],
 }
 
 
@@ -42,8 +130,20 @@ def spellings(name):
     return [name.strip(), *OTHER_NAMES.get(name.strip(), [])]
 
 
+def with_other_names(names):
+    return [*names, *(other for name in names for other in LANGUAGE_AND_CURRENCY_NAMES.get(name, []))]
+
+
 def country_names(code):
     return [*spellings(COUNTRIES[code]["name"]), ENGLISH.territories[code]]
+
+
+def city_names(name, code):
+    others = CITY_NAMES.get(name, [])
+    known = ({city["name"], *city["alternatenames"]} for city in CITIES if city["countrycode"] == code)
+    if others and not any(names.issuperset(others) for names in known):
+        raise ValueError(f"GeoNames has no city in {code} with the names {others}")
+    return [name, *others]
 
 
 def with_article(name):
@@ -69,16 +169,19 @@ def country_facts():
     for code, row in COUNTRIES.items():
         name, capital = with_article(row["name"].strip()), row["capital"].strip()
         if capital:
-            yield "capital", name, f"What is the capital of {name}?", [capital]
-            yield "capital of", name, f"{capital} is the capital of which country or territory?", country_names(code)
+            capitals = city_names(capital, code) + OTHER_CAPITALS.get(code, [])
+            yield "capital", name, f"What is the capital of {name}?", capitals
+            # Beside a question that names Kinshasa, "Congo - Kinshasa" would let either Congo pass.
+            names = [other for other in country_names(code) if not other.endswith(f" - {capital}")]
+            yield "capital of", name, f"{capital} is the capital of which country or territory?", names
         yield "continent", name, f"On which continent is {name}?", spellings(continents[row["continentcode"]])
         currencies = get_territory_currencies(code, start_date=AS_OF)
         if row["currencyname"] and row["currencycode"] in currencies:
             names = [row["currencyname"], *(ENGLISH.currencies[c] for c in currencies if c in ENGLISH.currencies)]
-            yield "currency", name, f"What is the currency of {name}?", names
+            yield "currency", name, f"What is the currency of {name}?", with_other_names(names)
         official = [language.partition("_")[0] for language in get_official_languages(code, de_facto=True)]
         if languages := [ENGLISH.languages[tag] for tag in official if tag in ENGLISH.languages]:
-            yield "language", name, f"What is an official language of {name}?", languages
+            yield "language", name, f"What is an official language of {name}?", with_other_names(languages)
         if row["phone"].isdigit():
             yield "calling code", name, f"What is the international calling code of {name}?", [row["phone"]]
         if neighbours := [other for other in row["neighbours"].split(",") if other in COUNTRIES]:
@@ -107,7 +210,8 @@ def airport_facts():
     airports = [row for row in airportsdata.load("IATA").values() if (row["city"], row["country"]) in population]
     airports.sort(key=lambda row: (-population[row["city"], row["country"]], row["iata"]))
     for row in spread([row for row in airports if "International" in row["name"]], 500):
-        yield "airport code", row["iata"], f"Which city has the airport with the code {row['iata']}?", [row["city"]]
+        question = f"Which city has the airport with the code {row['iata']}?"
+        yield "airport code", row["iata"], question, city_names(row["city"], row["country"])
     for row in spread([row for row in unambiguous(airports) if row["country"] in COUNTRIES], 700):
         yield "airport country", row["name"], f"In which country is {row['name']}?", country_names(row["country"])
 
