@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from rivalry import RivalryError, grade
 from rivalry.questions.grading import answer_classes, grade_by_substring, misgrading_note, same_answer
 from rivalry.questions.keys import normalise
+from rivalry.questions.sources import load_questions
 
 CASES = Path(__file__).with_name("cases")
 FAMILIES = tomllib.loads((CASES / "grading.toml").read_text(encoding="utf-8"))["cases"]
@@ -53,6 +54,42 @@ def test_right_and_wrong_answers_to_one_question(case):
 )
 def test_grading(answer, gold, right):
     assert grade("Who is the father of John Smith?", answer, [gold]) is right
+
+
+def test_totals_that_the_invoice_holds():
+    styles = [
+        "${:,.2f}",
+        "The total is ${:,.2f}.",
+        "{:.2f}",
+        "Total due: ${:.2f}",
+        "The total for invoice 7 is {:,.2f} USD",
+    ]
+    for row in range(160):
+        subtotal, total = 31.25 * (row + 1), 37.5 * (row + 1)
+        question = f"Invoice 7. Two lamps. Subtotal: ${subtotal:,.2f}. Total due: ${total:,.2f}. What is the total?"
+        answers = [styles[row % len(styles)].format(amount) for amount in (total, subtotal, total + 0.01, -total)]
+        grades = [grade(question, answer, [f"${total:,.2f}"]) for answer in [*answers, question]]
+        assert grades == [True, False, False, False, False]
+
+
+@pytest.fixture(scope="module")
+def facts():
+    return {question.text: question.answers for question in load_questions("facts").questions}
+
+
+@pytest.mark.parametrize(
+    ("question", "right", "wrong"),
+    [
+        ("What is the capital of Ukraine?", "Kiev", "Kharkiv"),
+        ("What is the capital of Kazakhstan?", "Astana", "Almaty"),
+        ("What is the capital of South Africa?", "Cape Town", "Johannesburg"),
+        ("What is an official language of Iran?", "Farsi", "Arabic"),
+        ("What is the currency of Ecuador?", "The United States dollar", "The Canadian dollar"),
+        ("Kinshasa is the capital of which country or territory?", "The DRC", "The Republic of the Congo"),
+    ],
+)
+def test_facts_know_common_names(facts, question, right, wrong):
+    assert grade(question, right, facts[question]) and not grade(question, wrong, facts[question])
 
 
 def test_the_papers_rule_matches_inside_words():
@@ -108,7 +145,11 @@ def test_a_long_repetitive_answer_is_graded_quickly(piece):
             ["Truman Capote.", "Truman Capote. The name of the author of", "truman capote, who", "Truman Capote (1924"],
             ["Truman", "Harry Truman", "Not Truman Capote", "Truman Capote or Harper Lee", "Truman Capote and Lee"],
         ),
-        ("", ["1", "One.", "1.0", "It is 1", "The answer is 1."], [".1", "−1", ">1", "11", "1/2", "1 or 2", "", "I"]),
+        (
+            "",
+            ["1", "One.", "1.0", "It is 1", "The answer is 1."],
+            [".1", "−1", ">1", "11", "1/2", "1 or 2", "1%", "", "I"],
+        ),
         ("What is the capital of Peru?", ["Lima", "The capital of Peru is Lima.", "Lima is the capital"], ["Cusco"]),
         ("Who wrote it?", ["John F. Kennedy", "John Kennedy. He"], ["John F. Smith", "Robert Kennedy", "Kennedy"]),
         ("When was it?", ["9 November 1989", "November 9, 1989"], ["1989", "10 November 1989"]),
@@ -125,3 +166,8 @@ def test_the_same_answer(question, same, others):
     assert [answer for answer in same + others if same_answer(same[0], answer, question)] == same
     labels = answer_classes(same + others, question)
     assert len(set(labels[: len(same)])) == 1 and len(set(labels)) == 1 + len(others)
+
+
+def test_a_bare_number_does_not_join_two_units():
+    bare, kilometres, miles = answer_classes(["5", "5 km", "5 miles"])
+    assert bare == kilometres != miles

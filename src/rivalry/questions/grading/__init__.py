@@ -2,7 +2,8 @@
 
 1. `terms` reads a text as words, letters, numbers and dates, each in one spelling.
 2. `mentions` finds a gold answer among an answer's terms, whole or with words left out.
-3. `stance` drops the mentions that are denied, hedged, accidental or mere echoes of the question.
+3. `stance`, `names` and `echoes` drop the mentions that are denied or hedged, part of another name, or only the
+   question repeated.
 4. `grader` joins these steps, and hands multiple choice to `choices`. `sameness` grades two answers by each other.
 """
 

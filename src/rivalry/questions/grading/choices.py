@@ -10,13 +10,15 @@ import regex
 
 from rivalry.questions.grading import vocabulary
 from rivalry.questions.grading.asked import Asked
-from rivalry.questions.grading.mentions import neighbour, whole_mentions
-from rivalry.questions.grading.stance import is_denied, is_one_of_several_numbers, is_part_of_another_name
+from rivalry.questions.grading.mentions import neighbour, partial_mention, whole_mentions
+from rivalry.questions.grading.names import is_another_name
+from rivalry.questions.grading.stance import is_accidental, is_denied, is_one_of_several_numbers
 from rivalry.questions.grading.terms import Kind, Terms, read_terms
 
 _LABEL = regex.compile(r"(?<![\w.-])\(?([A-Za-z]|\d\d?(?=\)))[.):](?:\s|(?=\w(?!\.)))")
 _ORDERS = (list(ascii_uppercase), [str(number) for number in range(1, 27)])
 _JOINERS = vocabulary.ALTERNATIVES | vocabulary.ARTICLES | vocabulary.FILLERS | {"and"}
+_NO_QUESTION = Asked("")  # the question holds every word of its choices
 
 
 class Choice(NamedTuple):
@@ -63,8 +65,10 @@ def gold_labels(choices: Sequence[Choice], golds: Sequence[Terms]) -> set[str]:
 
 def picked_labels(said: Terms, choices: Sequence[Choice], asked: Asked) -> set[str]:
     """The first choice that the answer gives, and those that it lists with that one."""
+    if len(said) > 1 and (copied := {choice.label for choice in choices if _is_copy(said, choice.terms)}):
+        return copied  # choices may differ in a function word alone
     chain: list[_Pick] = []
-    for pick in _picks(said, choices):
+    for pick in _picks(said, choices, asked):
         if is_denied(said, (pick.first, pick.last), asked):
             continue
         if chain:
@@ -73,13 +77,21 @@ def picked_labels(said: Terms, choices: Sequence[Choice], asked: Asked) -> set[s
             # "B. Venus is red" gives two choices. "The answer is B. Venus is pale" gives one and explains it.
             is_text_of_label = chain[-1].by_label and chain[-1].first == 0
             explains = after and after.key in vocabulary.AUXILIARIES and not (between or is_text_of_label)
-            if explains or any(term.key not in _JOINERS for term in between):
+            joiners = _JOINERS | vocabulary.PREPOSITIONS if is_text_of_label else _JOINERS
+            if explains or any(term.key not in joiners for term in between):
                 break
         chain.append(pick)
-    return {pick.label for pick in chain}
+    if chain:
+        return {pick.label for pick in chain}
+    nearly = ((choice.label, partial_mention(said, choice.terms, _NO_QUESTION)) for choice in choices)
+    return {label for label, span in nearly if span and not is_denied(said, span, asked)}
 
 
-def _picks(said: Terms, choices: Sequence[Choice]) -> Iterator[_Pick]:
+def _is_copy(said: Terms, text: Terms) -> bool:
+    return [(term.key, term.unit) for term in said] == [(term.key, term.unit) for term in text]
+
+
+def _picks(said: Terms, choices: Sequence[Choice], asked: Asked) -> Iterator[_Pick]:
     """From left to right, the longest mention at each place. A label wins over a text that reads the same."""
     labels = {choice.label for choice in choices}
     picks = [
@@ -90,9 +102,9 @@ def _picks(said: Terms, choices: Sequence[Choice]) -> Iterator[_Pick]:
     for choice in filter(lambda choice: choice.terms, choices):
         for span in whole_mentions(said, choice.terms):
             operand = said[span[0]].kind is Kind.NUMBER and any(term.kind is Kind.SIGN for term in said)
-            if not (
-                is_part_of_another_name(said, span, choice.terms) or (operand and is_one_of_several_numbers(said, span))
-            ):
+            if operand and is_one_of_several_numbers(said, span):
+                continue
+            if not (is_another_name(said, span, choice.terms) or is_accidental(said, span, choice.terms, asked)):
                 picks.append(_Pick(*span, choice.label, False))
     last = _Pick(-1, -1, "", False)
 

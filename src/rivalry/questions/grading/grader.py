@@ -2,13 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from rivalry.errors import RivalryError
 from rivalry.questions.grading import stance, vocabulary
 from rivalry.questions.grading.asked import Asked, read_question
 from rivalry.questions.grading.choices import gold_labels, picked_labels, read_choices
+from rivalry.questions.grading.echoes import is_echo
 from rivalry.questions.grading.mentions import Span, partial_mention, whole_mentions
-from rivalry.questions.grading.terms import Kind, Terms, content, read_terms
+from rivalry.questions.grading.names import contradicts_a_fuller_gold, is_another_name
+from rivalry.questions.grading.terms import Kind, Term, Terms, content, read_terms
+
+_TITLE_WORDS = vocabulary.PRONOUNS | vocabulary.RELATIVES | vocabulary.AUXILIARIES
 
 
 def grade(question: str, answer: str, gold: Sequence[str]) -> bool | None:
@@ -23,7 +28,7 @@ def grade(question: str, answer: str, gold: Sequence[str]) -> bool | None:
         return None
     if answer.strip() in aliases:
         return True
-    said, golds = read_terms(answer), [terms for alias in aliases if (terms := read_terms(alias))]
+    said, golds = read_terms(answer), [terms for alias in aliases if (terms := _read_gold(alias))]
     asked, choices = read_question(question), read_choices(question)
     if right := gold_labels(choices, golds):
         picked = picked_labels(said, choices, asked)
@@ -38,14 +43,28 @@ def _listed(gold: Sequence[str] | None) -> Sequence[str]:
     return [alias for alias in aliases if alias is not None and alias == alias]  # NaN is a table's empty cell
 
 
+@lru_cache(maxsize=4096)
+def _read_gold(text: str) -> Terms:
+    """The "Who" of "Doctor Who" is part of the name."""
+    terms = read_terms(text)
+    if all(term.kind is Kind.FUNCTION for term in terms) or text.isupper():
+        return terms
+    return [
+        replace(term, kind=Kind.WORD)
+        if place and term.joined and term.key in _TITLE_WORDS and term.written.istitle()
+        else term
+        for place, term in enumerate(terms)
+    ]
+
+
 def gives(said: Terms, golds: Sequence[Terms], asked: Asked) -> bool:
     """Whether the terms of an answer give any of the gold answers."""
     keys = [term.key for term in said]
     for gold in golds:
-        if keys == [term.key for term in gold] and all(map(lambda a, b: a.says(b), said, gold)):
+        if keys == [term.key for term in gold] and all(map(Term.says, said, gold)):
             return True
-        if len(gold) == 1 and _polarity(gold[0].key) is not None and len(gold[0].key) > 1:
-            if _yes_or_no(said) == _polarity(gold[0].key):
+        if len(gold) == 1 and _polarity(gold[0].key) is not None:
+            if _yes_or_no(said, asked) == _polarity(gold[0].key):
                 return True
             continue
         if any(
@@ -76,7 +95,8 @@ def _forms(gold: Terms, asked: Asked) -> Iterator[Terms]:
     start = len(gold)
     while start and gold[start - 1].is_name and gold[start - 1].joined:
         start -= 1
-    if 1 < start < len(gold) and gold[start - 1].kind is Kind.WORD and gold[start - 1].written.islower():
+    noun = gold[start - 1]
+    if 1 < start < len(gold) and noun.kind is Kind.WORD and noun.written.islower() and len(noun.key) > len("van"):
         yield gold[start:]
 
 
@@ -89,14 +109,16 @@ def _mentions(said: Terms, gold: Terms, asked: Asked) -> list[Span]:
 
 def _stands(said: Terms, span: Span, gold: Terms, golds: Sequence[Terms], asked: Asked) -> bool:
     if len(content(said)) == span[1] - span[0] + 1 == len(said):
-        return True
+        return not is_another_name(said, span, gold)
     return not (
         stance.is_accidental(said, span, gold, asked)
-        or stance.is_part_of_another_name(said, span, gold)
+        or is_another_name(said, span, gold)
+        or contradicts_a_fuller_gold(said, span, golds, asked)
         or stance.is_one_of_several_numbers(said, span)
         or stance.is_denied(said, span, asked)
         or stance.is_hedged(said, span, golds)
-        or stance.is_echo(said, span, asked)
+        or stance.is_one_of_a_list(said, span, golds, asked)
+        or is_echo(said, span, asked)
         or _follows_another_answer(said, span, asked)
     )
 
@@ -116,15 +138,13 @@ def _polarity(key: str) -> bool | None:
     return True if key in vocabulary.YES else False if key in vocabulary.NO else None
 
 
-def _yes_or_no(said: Terms) -> bool | None:
+def _yes_or_no(said: Terms, asked: Asked) -> bool | None:
     """What the first sentence says. The "no" of "no idea" is no answer, and "yes and no" is none either."""
     found: set[bool] = set()
     for place, term in enumerate(said):
         polarity = _polarity(term.key)
         if term.sentence and found:
             break
-        if polarity is not None:
-            after = said[place + 1] if place + 1 < len(said) else None
-            if term.key != "no" or not after or not after.joined or after.kind is Kind.FUNCTION:
-                found.add(polarity != any(other.key == "not" for other in said[max(place - 1, 0) : place]))
+        if polarity is not None and not stance.is_accidental(said, (place, place), [term], asked):
+            found.add(polarity != (place > 0 and said[place - 1].key == "not"))
     return found.pop() if len(found) == 1 else None

@@ -61,7 +61,7 @@ def partial_mention(said: Terms, gold: Terms, asked: Asked) -> Span | None:
     if len(places) < 2 or is_formula or any(term.kind is Kind.SIGN for term in gold):
         return None
     new = [place for place in places if not asked.holds(gold[place])]
-    needed = [place for place in new if gold[place].key not in vocabulary.TITLES] or new
+    needed = [place for place in new if not _is_title(gold, place)]
     found = {place: at for place in needed if (at := _find(said, gold, place, asked)) is not None}
     if not found:
         return None
@@ -78,12 +78,22 @@ def partial_mention(said: Terms, gold: Terms, asked: Asked) -> Span | None:
     return None
 
 
+def _is_title(gold: Terms, place: int) -> bool:
+    term = gold[place]
+    if term.written.isupper():
+        return False  # DR Congo
+    if place == len(gold) - 1 and term.key == "city":
+        return place > 1  # New York City, but not Kansas City
+    opens = all(other.kind is Kind.FUNCTION or other.key in vocabulary.TITLES for other in gold[:place])
+    return term.key in (vocabulary.TITLES_BEFORE if opens and place < len(gold) - 1 else vocabulary.TITLES_AFTER)
+
+
 def _find(said: Terms, gold: Terms, place: int, asked: Asked) -> int | None:
     for at, term in enumerate(said):
         if not term.says(gold[place]) or any(_is_swapped(said, at, gold, place, step, asked) for step in (-1, 1)):
             continue
         # The "a" of "vitamin a deficiency" counts, and that of "a vitamin" doesn't.
-        if term.kind is not Kind.FUNCTION or (at and place and said[at - 1].says(gold[place - 1])):
+        if term.kind is not Kind.FUNCTION or (at and place and term.joined and said[at - 1].says(gold[place - 1])):
             return at
     return None
 
@@ -91,7 +101,12 @@ def _find(said: Terms, gold: Terms, place: int, asked: Asked) -> int | None:
 def _is_swapped(said: Terms, at: int, gold: Terms, place: int, step: int, asked: Asked) -> bool:
     """Whether another word stands where the gold's neighbour belongs, as "white" does for "red blood cells"."""
     wanted, other = neighbour(gold, place, step), neighbour(said, at, step)
-    if not wanted or not other or Kind.FUNCTION in (wanted.kind, other.kind) or other.says(wanted):
+    if not wanted or not other:
+        return False
+    if other.says(wanted):
+        is_particle = gold[place].is_name and wanted.written.islower()  # look past the "van" or "of" in a name
+        return is_particle and _is_swapped(said, at + step, gold, place + step, step, asked)
+    if Kind.FUNCTION in (wanted.kind, other.kind):
         return False
     if Kind.LETTER in (wanted.kind, other.kind) and wanted.kind is not other.kind and wanted.key[0] == other.key[0]:
         return False  # an initial
@@ -129,7 +144,11 @@ def _is_essential(gold: Terms, place: int, found: dict[int, int]) -> bool:
     if term.key in vocabulary.NAME_CHANGERS or term.key in vocabulary.CAPITAL_NAME_CHANGERS:
         return True
     # Martin Luther is not Martin Luther King.
-    return term.is_name and place - 1 in found and bool(before and before.is_name) and not (after and after.is_name)
+    previous = max((other for other in content(gold) if other < place), default=-1)
+    ends_a_name = (
+        term.is_name and before is not None and not (after and after.is_name and not _is_title(gold, place + 1))
+    )
+    return ends_a_name and previous in found and gold[previous].is_name
 
 
 def _is_middle_name(gold: Terms, place: int, found: dict[int, int]) -> bool:
@@ -141,7 +160,7 @@ def _is_middle_name(gold: Terms, place: int, found: dict[int, int]) -> bool:
 
 
 def _lacks_an_item(gold: Terms, needed: list[int], found: dict[int, int]) -> bool:
-    """ "Red and white" is not "red, white and blue"."""
+    """Whether a list lacks an item, as "red and white" does of "red, white and blue"."""
     if not any(term.key == "and" for term in gold):
         return False
     starts = [place for place, term in enumerate(gold) if term.key == "and" or "," in term.gap]
@@ -154,7 +173,9 @@ def _is_what_was_asked(said: Terms, gold: Terms, found: dict[int, int], asked: A
     places = content(gold)
     if asked.wants == "who":
         name = gold[places[0] : places[-1] + 1]
-        is_person = len(name) <= 4 and all(term.written[0].isupper() and "," not in term.gap for term in name)
+        capitals = all(term.written[0].isupper() or len(term.key) <= len("van") for term in name)
+        is_person = len(name) <= 4 and capitals and all(term.kind is not Kind.FUNCTION for term in name)
+        is_person = is_person and not any("," in term.gap for term in name)
         return is_person and places[-1] in found and gold[places[-1]].is_name
     if asked.wants == "how":
         return any(gold[place].kind is Kind.NUMBER for place in found)

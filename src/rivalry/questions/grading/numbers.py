@@ -10,12 +10,13 @@ from babel.numbers import NumberFormatError, get_currency_name, get_currency_sym
 from babel.units import format_unit
 from text_to_num import alpha2digit
 
+PERCENT = "concentr-percent"
 _LONGEST = 60
 _BOUNDS = {
     ">": "more than|greater than|larger than|higher than|over|above|>",
     "<": "less than|fewer than|smaller than|lower than|under|below|<",
     "≥": "at least|no less than|no fewer than|not less than|≥|>=",
-    "≤": "at most|no more than|not more than|≤|<=",
+    "≤": "at most|up to|no more than|not more than|≤|<=",
     "before ": "before|prior to",
     "after ": "after",
     "≠": "≠|!=",
@@ -32,6 +33,7 @@ _UNITS = (
     "speed-kilometer-per-hour speed-mile-per-hour speed-meter-per-second area-square-kilometer area-square-mile "
     "temperature-celsius temperature-fahrenheit concentr-percent digital-kilobyte digital-megabyte digital-gigabyte"
 )
+_AFTERNOON = frozenset(map(str, range(1, 12)))
 _CURRENCIES = ("USD", "EUR", "GBP", "JPY", "INR")
 
 NUMBER = rf"""
@@ -60,8 +62,10 @@ _NOT_NUMBERS = regex.compile(
 _YEAR_IN_WORDS = regex.compile(
     r"\b(?:(?:six|seven|eigh|nine)teen|twenty)[ -](?:\w+ty(?:-\w+)?|\w+teen|ten|eleven|twelve)\b", regex.I
 )
-_OTHER_WORDS = {"once": "1", "twice": "2", "thrice": "3", "dozen": "12"}
-_OTHER_WORD = regex.compile(r"\b(?:twice|thrice|once(?![ ]\w)|(?<=^|\ba )dozen)\b", regex.I)
+_OTHER_WORDS = {"once": "1", "twice": "2", "thrice": "3", "dozen": "12", "half": "1/2"}
+_OTHER_WORD = regex.compile(
+    r"\b(?:twice|thrice|once(?![ ]\w)|(?<=^|\ba )dozen|(?<=^|^a |\bis )half(?![ -]\w))\b", regex.I
+)
 # One character alone is a number only before a counter or at the end: 四川 is a province.
 _CHINESE = regex.compile(
     r"负?(?:[\d.]+[万亿]+|[零〇一二两三四五六七八九十][零〇一二两三四五六七八九十百千万亿点]+(?<!点)"
@@ -75,6 +79,8 @@ class Quantity(NamedTuple):
     value: str
     unit: str
     ordinal: bool
+    readings: tuple[str, ...]
+    """50% may stand for 1/2, and 3 pm for 15:00."""
 
 
 def with_digits(text: str) -> str:
@@ -109,7 +115,11 @@ def read_number(found: regex.Match) -> tuple[Quantity, int]:
         bound = ""  # "after 5 years" is 5 years
     if unit == "BC":
         written += " BC"
-    return Quantity(bound + written, unit, bool(found["ordinal"])), named.end() if named else found.end()
+    hour, colon, minutes = written.partition(":")
+    readings = [bound + sign + str(value / 100)] if unit == PERCENT and value else []
+    readings += [f"{int(hour) + 12}{colon}{minutes}"] if unit == "pm" and hour in _AFTERNOON else []
+    end = named.end() if named else found.end()
+    return Quantity(bound + written, unit, bool(found["ordinal"]), tuple(readings)), end
 
 
 def _value(found: regex.Match) -> Fraction | None:

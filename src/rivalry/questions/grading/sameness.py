@@ -6,6 +6,7 @@ from rivalry.questions.grading import vocabulary
 from rivalry.questions.grading.asked import Asked
 from rivalry.questions.grading.choices import picked_labels, read_choices
 from rivalry.questions.grading.grader import gives
+from rivalry.questions.grading.numbers import PERCENT
 from rivalry.questions.grading.terms import Kind, Terms, read_terms
 
 _ASIDES = vocabulary.RELATIVES | vocabulary.ARTICLES | vocabulary.PRONOUNS
@@ -20,7 +21,7 @@ def answer_classes(answers: Sequence[str], question: str = "") -> list[str]:
     """For each answer to one question, a label that it shares with those that say the same."""
     asked, choices = Asked(question, exact=True), read_choices(question)
     labels: dict[str, str] = {}
-    cores: dict[str, Terms] = {}
+    classes: dict[str, list[Terms]] = {}
     for answer in dict.fromkeys(answers):
         said = read_terms(answer)
         if choices and (picked := picked_labels(said, choices, asked)):
@@ -28,16 +29,19 @@ def answer_classes(answers: Sequence[str], question: str = "") -> list[str]:
             continue
         core = _core(said, asked)
         label = " ".join(f"{term.key} {term.unit}".strip() for term in core) or answer.strip()
-        if core and label not in cores:
-            label = next((name for name, other in cores.items() if _agree(core, other, asked)), label)
-            cores.setdefault(label, core)
+        if core and label not in classes:
+            # It must agree with every member: "5" is the same as "5 km" and as "5 miles", and those two differ.
+            fitting = (name for name, cores in classes.items() if all(_agree(core, other, asked) for other in cores))
+            label = next(fitting, label)
+            classes.setdefault(label, []).append(core)
         labels[answer] = label
     return [labels[answer] for answer in answers]
 
 
 def _agree(first: Terms, second: Terms, asked: Asked) -> bool:
     hedges = {any(term.key in vocabulary.ALTERNATIVES for term in terms) for terms in (first, second)}
-    return len(hedges) == 1 and gives(first, [second], asked) and gives(second, [first], asked)
+    percents = {any(term.unit == PERCENT for term in terms) for terms in (first, second)}
+    return len(hedges) == len(percents) == 1 and gives(first, [second], asked) and gives(second, [first], asked)
 
 
 def _core(said: Terms, asked: Asked) -> Terms:

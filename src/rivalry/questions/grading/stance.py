@@ -1,46 +1,60 @@
 """Whether an answer that names something also gives it as the answer."""
 
 from collections.abc import Sequence
-from functools import cache
-
-from babel import Locale
 
 from rivalry.questions.grading import vocabulary
 from rivalry.questions.grading.asked import Asked
 from rivalry.questions.grading.mentions import Span, neighbour
-from rivalry.questions.grading.terms import Kind, Term, Terms, read_terms, spelled
+from rivalry.questions.grading.terms import Kind, Term, Terms, spelled
 
 _OPERATORS = frozenset("+-*^√")
 _SHORT_SENTENCE = 8
+_LONG_LIST = 3  # commas: an address has two
 
 
 def is_denied(said: Terms, span: Span, asked: Asked) -> bool:
-    """ "Not Oslo", "I don't think it is Oslo" and "Oslo is not the capital"."""
-    first, last = span
+    """As in "Not Oslo", "Bergen rather than Oslo" and "Oslo is not the capital"."""
+    return _is_denied_before(said, span[0], asked) or _is_denied_after(said, span[1], asked)
+
+
+def _is_denied_before(said: Terms, first: int, asked: Asked) -> bool:
     for place in range(first - 1, -1, -1):
-        term = said[place]
-        if not neighbour(said, place, 1) or term.key in ("but", "and"):
+        term, previous = said[place], said[place - 1].key if place else ""
+        if not neighbour(said, place, 1):
             break
+        if term.key in vocabulary.EXCLUSIONS or f"{previous} {term.key}" in vocabulary.EXCLUSIONS:
+            return True
         if term.key in vocabulary.NEGATIONS or (term.key == "no" and place == first - 1):
             return place == first - 1 or not asked.is_negative
-        if not _adds_nothing(term, asked) or (term.key in vocabulary.RELATIVES and term.key != "that"):
+        is_verb = said[place + 1].key == "by"  # "not written by"
+        if term.key in vocabulary.CLAUSE_OPENERS or not (is_verb or adds_nothing(term, asked)):
             break
-    rest = _rest_of_clause(said, last)
+    return False
+
+
+def _is_denied_after(said: Terms, last: int, asked: Asked) -> bool:
+    rest = rest_of_clause(said, last)
     if not rest:
-        return False
+        return any(term.key == "no" and "?" in term.gap for term in said[last + 1 : last + 2])  # "Oslo? No,"
     if not rest[0].key.isascii():
         return any(denial in spelled(rest[:4]) for denial in vocabulary.DENIALS_AFTER)
     if rest[0].key not in vocabulary.AUXILIARIES and "'" not in rest[0].written:
         return False
-    others = [term.key for term in rest if not _adds_nothing(term, asked)]
-    return others == ["not"] or (len(others) == 1 and others[0] in vocabulary.DENIALS and not asked.is_negative)
+    others = [term.key for term in rest if not adds_nothing(term, asked)]
+    if rest[0].written.startswith(("did", "does")):
+        others = others[: max(len(others) - 1, 1)]  # the verb of "did not write it"
+    if asked.is_negative:
+        return False
+    return others == ["not"] or (len(others) == 1 and others[0] in vocabulary.DENIALS)
 
 
-def _adds_nothing(term: Term, asked: Asked) -> bool:
+def adds_nothing(term: Term, asked: Asked) -> bool:
+    """Whether a term is a function word, a filler or one of the question's."""
     return term.kind is Kind.FUNCTION or term.key in vocabulary.FILLERS or asked.holds(term)
 
 
-def _rest_of_clause(said: Terms, last: int) -> Terms:
+def rest_of_clause(said: Terms, last: int) -> Terms:
+    """The terms after a place, up to the next punctuation."""
     end = last + 1
     while end < len(said) and said[end].joined:
         end += 1
@@ -48,7 +62,7 @@ def _rest_of_clause(said: Terms, last: int) -> Terms:
 
 
 def is_hedged(said: Terms, span: Span, golds: Sequence[Terms]) -> bool:
-    """ "Bergen or Oslo" and "10-12", unless the other answer is gold too."""
+    """As in "Bergen or Oslo", unless the other answer is gold too."""
     for edge, step in zip(span, (-1, 1), strict=True):
         other = _alternative(said, edge, step)
         if other is None or any(other.says(term) for gold in golds for term in gold):
@@ -62,6 +76,15 @@ def is_hedged(said: Terms, span: Span, golds: Sequence[Terms]) -> bool:
     return False
 
 
+def is_one_of_a_list(said: Terms, span: Span, golds: Sequence[Terms], asked: Asked) -> bool:
+    """A question with "is" asks for one name, and "Oslo and Bergen" gives two."""
+    if "is" not in asked.keys or not all(term.is_name or term.key == "and" for term in said):
+        return False
+    others = [term for term in [*said[: span[0]], *said[span[1] + 1 :]] if not term.sentence]
+    is_list = any(term.key == "and" for term in others) or sum("," in term.gap for term in said) >= _LONG_LIST
+    return is_list and not all(any(term.says(own) for gold in golds for own in gold) for term in others if term.is_name)
+
+
 def _alternative(said: Terms, edge: int, step: int) -> Term | None:
     """The term on that side which the answer offers as well."""
     offered, listed, start = False, None, said[edge]
@@ -69,7 +92,8 @@ def _alternative(said: Terms, edge: int, step: int) -> Term | None:
         term, gap = said[place], said[max(place, place - step)].gap
         if term.sentence != start.sentence and not (offered or term.key in vocabulary.ALTERNATIVES):
             return None
-        if term.key in vocabulary.ALTERNATIVES or (term.key in vocabulary.DOUBTS and step > 0):
+        doubts = term.key in vocabulary.DOUBTS and (step > 0 or said[0].key in vocabulary.DOUBTS)
+        if term.key in vocabulary.ALTERNATIVES or doubts:
             offered = True
         elif term.kind is Kind.FUNCTION or term.key in vocabulary.FILLERS:
             if term.key in vocabulary.AUXILIARIES and not offered:
@@ -125,87 +149,25 @@ def _stated_result(said: Terms) -> Term | None:
     return said[-1] if ends_a_sum else None
 
 
-def is_part_of_another_name(said: Terms, span: Span, gold: Terms) -> bool:
-    """West Virginia is not Virginia, nor Guinea-Bissau Guinea."""
-    first, last = span
-    before, after = neighbour(said, first, -1), neighbour(said, last, 1)
-    if said[first].kind is not Kind.WORD:
-        return False
-    if before and not any(term.key == before.key for term in gold):
-        if before.key in vocabulary.NAME_CHANGERS and before.is_name >= said[first].is_name:
-            return before.is_name or gold[0].is_name
-        if before.key in vocabulary.CAPITAL_NAME_CHANGERS and before.is_name:
-            return True
-    name = spelled(said[first : last + 1])
-    longer = [before.key + name if before else "", name + after.key if after else ""]
-    territories = _territories(("en",) if name.isascii() else ("zh", "zh_Hant", "ja"))
-    return any(other in territories and other not in spelled(gold) for other in longer)
-
-
-@cache
-def _territories(locales: tuple[str, ...]) -> frozenset[str]:
-    names = [read_terms(name) for locale in locales for name in Locale.parse(locale).territories.values()]
-    return frozenset(spelled(name) for name in names if name[-1].key not in vocabulary.TITLES)
-
-
 def is_accidental(said: Terms, span: Span, gold: Terms, asked: Asked) -> bool:
     """A gold such as "IN", "K" or "1" turns up in "born in Ohio", "J. K. Rowling" and "the first man"."""
     if len(gold) > 1 or len(said) == 1:
         return False
     term, wanted = said[span[0]], gold[0]
     before, after = neighbour(said, span[0], -1), neighbour(said, span[1], 1)
+    if wanted.key == "no":
+        return after is not None and after.kind is not Kind.FUNCTION  # "no idea"
     if wanted.kind is Kind.NUMBER:
         is_rank = term.ordinal and not wanted.ordinal and after is not None and after.kind is not Kind.FUNCTION
         return is_rank or term.key == "i"
+    if wanted.key in vocabulary.MODALS:
+        return term.written.islower() and after is not None
     if wanted.kind is not Kind.FUNCTION and not (len(wanted.key) <= 2 and wanted.key.isascii()):
         return False
-    if any(other and other.is_name and not _adds_nothing(other, asked) for other in (before, after)):
+    if any(other and other.is_name and not adds_nothing(other, asked) for other in (before, after)):
         return True
     if wanted.kind is Kind.FUNCTION:
-        return term.written != wanted.written or (after is not None and after.key not in vocabulary.COPULAS)
+        return term.written != wanted.written or not all(
+            adds_nothing(other, asked) for other in rest_of_clause(said, span[1])
+        )
     return wanted.kind is Kind.LETTER and term.kind is not Kind.LETTER
-
-
-def is_echo(said: Terms, span: Span, asked: Asked) -> bool:
-    """Whether a mention made of the question's own words merely repeats them."""
-    first, last = span
-    mention = [term for term in said[first : last + 1] if term.kind is not Kind.FUNCTION]
-    if not mention or not all(map(asked.holds, mention)):
-        return _copies_the_passage(said, asked)
-    if any(term.key in asked.alternatives for term in mention):
-        return _comes_second(said, span, asked)
-    before = next((term for term in reversed(said[:first]) if term.key not in vocabulary.ARTICLES), None)
-    rest = _rest_of_clause(said, last)
-    rest = [] if len(rest) == 1 and rest[0].key in vocabulary.TITLES else rest
-    opens = before is None or before.sentence != said[first].sentence or ":" in said[first].gap
-    if opens:
-        names_it = bool(rest) and rest[0].key in vocabulary.COPULAS and rest[-1].kind is not Kind.FUNCTION
-        if rest:
-            return not (names_it and all(_adds_nothing(term, asked) for term in rest))
-        return last + 1 < len(said) and ":" in said[last + 1].gap  # a heading
-    assert before is not None
-    is_predicate = before.key in vocabulary.COPULAS or before.key in ("called", "named", "it", "as")
-    in_question = sum(term.key == mention[0].key for term in asked.terms)
-    is_repeated = sum(term.key == mention[0].key and term.sentence == before.sentence for term in said) > in_question
-    copied = [term.key for term in asked.terms[-2:]] == [before.key, said[last].key]
-    return bool(rest) or not (is_repeated or (is_predicate and not copied))
-
-
-def _copies_the_passage(said: Terms, asked: Asked) -> bool:
-    if not said[-1].sentence or len(said) > len(asked.all_terms):
-        return False
-    return all(term.key == other.key for term, other in zip(said[:-1], asked.all_terms, strict=False))
-
-
-def _comes_second(said: Terms, span: Span, asked: Asked) -> bool:
-    """Of the question's alternatives, an answer picks the first that it names alone."""
-    joiners = vocabulary.ALTERNATIVES | {"and", "than"}
-    own = {term.key for term in said[span[0] : span[1] + 1]}
-    for place, term in enumerate(said[: span[1] + 1]):
-        if term.key in asked.alternatives:
-            first, last = span if place >= span[0] else (place, place)
-            before = [other.key for other in said[max(first - 2, 0) : first] if other.key not in vocabulary.ARTICLES]
-            after = [other.key for other in said[last + 1 : last + 2] if other.key != "than"]
-            if joiners.isdisjoint(before[-1:] + after) and not is_denied(said, (first, last), asked):
-                return term.key not in own
-    return True

@@ -20,7 +20,9 @@ _ACCENTS = regex.compile(r"[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u0670\
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "ð": "d", "ё": "е"})
 _PLAIN_MARKS = str.maketrans("−–‐‑’‘ʼʻ⁄♯。、×", "----''''/#.,*", "\u200b\ufeff") | {ord("—"): ", "}
 _RAISED = regex.compile(r"[⁻⁰¹²³⁴-⁹]+|(?<=\d)(?=[¼-¾⅐-⅞])")  # or 10² and 1½ would become 102 and 11/2
-_MARKUP = regex.compile(r"\\[dt]?frac\{(\w+)\}\{(\w+)\}|\\(?:boxed|text\w*|mathrm)|\\(?=[$%()\[\]])|\*\*|[{}`]")
+_MARKUP = regex.compile(
+    r"\\[dt]?frac\{(\w+)\}\{(\w+)\}|\\(?:boxed|text\w*|mathrm)|\\(?=[$%()\[\]])|\*\*|[{}`]|\b_+|_+\b"
+)
 _SIGNS = frozenset("+*^=√<>≤≥≠")
 _ROMAN = {
     tens + ones: str(10 * ten + one)
@@ -76,6 +78,8 @@ class Term:
         if self.key == gold.key:
             return same_unit(self.unit, gold.unit)
         if gold.key in self.readings or self.key in gold.readings:
+            if self.unit and gold.unit:
+                return False  # 50% is not 0.5%
             return not (self.is_name and gold.is_name and self.key.isascii())  # Roberts is not Robert
         return gold.key in self.parts
 
@@ -91,8 +95,8 @@ def read_terms(text: str) -> Terms:
         term.sentence = before.sentence + _ends_sentence(before, term)
         if before.is_year and term.gap == "-" and len(term.written) == 2 and before.key[2:] < term.written <= "99":
             term.key = term.written = before.key[:2] + term.written  # 1939-45
-        # Henry VIII is Henry 8, but the "I" of "Sorry I can't" is no number.
-        if term.key in _ROMAN and term.joined and before.kind is Kind.WORD and (term.key != "i" or term is terms[-1]):
+        # Henry VIII is Henry 8, but the "I" of "I think" is no number.
+        if term.key in _ROMAN and term.joined and before.kind is Kind.WORD and term.kind is not Kind.FUNCTION:
             term.readings = (_ROMAN[term.key],)
     return terms
 
@@ -138,7 +142,9 @@ def _scan(text: str) -> Iterator[Term]:
 def _value(found: regex.Match, gap: str) -> tuple[Term, int]:
     if not found["date"]:
         number, end = read_number(found)
-        return Term(number.value, Kind.NUMBER, found[0], gap, unit=number.unit, ordinal=number.ordinal), end
+        term = Term(number.value, Kind.NUMBER, found[0], gap, readings=number.readings)
+        term.unit, term.ordinal = number.unit, number.ordinal
+        return term, end
     if date := read_date(found[0]):
         return Term(date.value, Kind.DATE, found[0], gap, readings=date.readings, parts=date.parts), found.end()
     return Term(found[0].casefold(), Kind.DATE, found[0], gap), found.end()
@@ -170,6 +176,7 @@ def _word(written: str) -> tuple[str, Kind, tuple[str, ...]]:
         plural = len(key) > 3 and key.endswith("s") and not key.endswith("ss")
         readings = [key[:-1], key.removesuffix("es"), key.removesuffix("ies") + "y"] if plural else []
         readings += [key + "s"] if written.endswith("'s") else []
+        readings += [key[1:]] if written[:2] in ("l'", "d'") else []
     else:
         readings = [*map(key.removesuffix, vocabulary.ENDINGS), *map(key.removeprefix, vocabulary.BEGINNINGS)]
     return key, Kind.WORD, tuple({reading for reading in readings if reading != key and len(reading) > 1})
@@ -183,6 +190,7 @@ def _merged(scanned: list[Term]) -> list[Term]:
         if term.key in ("a", "i") and _is_letter(last, term, after):
             term.kind = Kind.LETTER
         if last and (ending := _ending(last, term, after)):
+            last.readings = (term.key,) if last.key == "a" and term.kind is Kind.WORD else ()  # "A positive review"
             last.key, last.written = last.key + ending, last.written + term.gap + term.written
             last.kind = Kind.WORD if last.kind is Kind.NUMBER else last.kind
             term = last

@@ -28,23 +28,28 @@ FILLERS = _words(
 )
 
 NEGATIONS = _words("not never neither nor non nicht kein keine pas nao не 不 不是 并非 不在 ไม่ ไม่ใช่ ليس ليست")
+EXCLUSIONS = frozenset({"except", "unlike", "instead of", "rather than", "anything but", "anyone but", "anywhere but"})
+CLAUSE_OPENERS = RELATIVES - {"that"} | _words("and but")
 DENIALS = _words("wrong incorrect")
 DENIALS_AFTER = ("ではな", "ではありま", "じゃな", "아니", "아닙", "아님")  # these languages negate after the noun
 ALTERNATIVES = _words("or oder ou или 或 或者 或是 还是 または 또는 혹은 หรือ او")
 DOUBTS = _words("maybe perhaps possibly")
 MINIMUMS = _words("minimum least need needed must required")
-YES = _words("yes true yeah yep")
-NO = _words("no false nope")
+YES = _words("yes true yeah yep 是 是的 对 はい")
+NO = _words("no false nope 不是 不 否 いいえ")
+
+MODALS = _words("may will can")  # names too, but only with a capital
 
 # Before a name, these make another name: West Virginia is not Virginia.
 NAME_CHANGERS = _words("north south east west new")
 CAPITAL_NAME_CHANGERS = _words("northern southern eastern western upper lower democratic vice")
-# A name is the same without these.
-TITLES = _words(
+# A name is the same without these, before it or after it. Stephen King is not Stephen.
+TITLES_BEFORE = _words(
     "mr mrs ms dr prof professor sir dame lord lady king queen prince princess emperor pope president prime minister "
-    "general gen senator sen captain capt justice judge rev mount mt lake river city county ocean sea island islands "
-    "state province district inc ltd corp company language jr"
+    "general gen senator sen captain capt justice judge rev mount lake river city county state province"
 )
+TITLES_AFTER = _words("river county ocean sea island islands province district inc ltd corp company language jr")
+TITLES = TITLES_BEFORE | TITLES_AFTER
 ABBREVIATIONS = _words("mr mrs ms dr prof gen sen gov rep capt col lt sgt rev mt st ft jr sr vs etc approx")
 SHORT_FORMS = {"st": "saint", "mt": "mount", "ft": "fort", "&": "and", "cannot": "not", "junior": "jr", "ave": "avenue"}
 
