@@ -55,7 +55,7 @@ class _Shared(TypedDict, total=False):
     sae_steps: int
     """Its training steps, of 256 tokens each."""
     sae: Any
-    """A SAELens release, or a folder of SAEs. With none, SAEs are trained for the model."""
+    """A SAELens release, or a folder or Hub repository of SAEs. With none, SAEs are trained for the model."""
     sae_ids: Sequence[str]
     """Which SAEs of the release or folder, where it has several for a layer."""
     limit: int | None
