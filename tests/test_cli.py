@@ -8,7 +8,6 @@ from huggingface_hub.errors import GatedRepoError
 
 from rivalry import RivalryError, progress
 from rivalry.cli import main
-from rivalry.engine import checkpoint
 from rivalry.settings.detector import FitOptions, ScoreOptions, ServerOptions
 from rivalry.settings.study import PAPER, Settings, resolve
 
@@ -146,6 +145,6 @@ def test_a_gated_model_gets_instructions(monkeypatch, capsys):
     def gated(name, *_, **__):
         raise GatedRepoError("401", response=httpx.Response(401, request=httpx.Request("GET", "http://localhost")))
 
-    monkeypatch.setattr(checkpoint, "hf_hub_download", gated)
+    monkeypatch.setattr("rivalry.engine.hub.hf_hub_download", gated)
     assert main(["study", "--preset", "paper"]) == 2
     assert "google/gemma-2-2b-it is gated: accept its licence" in capsys.readouterr().err

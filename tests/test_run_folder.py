@@ -116,6 +116,8 @@ def test_a_format_1_study_is_set_aside_whole_even_if_that_is_interrupted(format_
     (folder / "notes.txt").write_text("mine")
     with pytest.raises(RivalryError, match="seed is 0 there"):
         rivalry.run_study(**options, seed=1)
+    with pytest.raises(RivalryError, match="model is 'model' there and 'other' here"):
+        rivalry.run_study(**options, model=shutil.copytree("model", "other"))
     assert not (folder / "format-1").exists()
 
     def stop_midway(path, target):

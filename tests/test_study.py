@@ -10,12 +10,14 @@ import pandas as pd
 import pytest
 import tiny
 import torch
+from comparing import assert_same
 from sklearn.metrics import roc_auc_score
 
 import rivalry
 from rivalry import RivalryError
 from rivalry.answering.steering import Steered
 from rivalry.questions.prompts import PAPER_PROMPT
+from rivalry.report.explorers import explorer_data
 from rivalry.report.figures import FIGURES
 from rivalry.report.wording import terminal_summary
 from rivalry.settings.study import resolve
@@ -187,6 +189,21 @@ def test_the_users_columns_come_through_and_overwrite_nothing(run):
     assert sheet[["id", "tags", "'=odd"]].iloc[0].tolist() == [str(2**60 + 1), '["x", "é"]', "1"]
     assert sheet["input_entropy"].iloc[1] == "'=1+1"
     assert run(questions=[row | {"id": 7} for row in rows]).questions["id"].tolist() == [7, 7]
+
+
+def test_no_result_depends_on_the_scale_of_a_decoder_row(run, tmp_path):
+    plain = tiny.save_gemma_scope(tmp_path / "plain", [1])
+    (file,) = shutil.copytree(plain, tmp_path / "rescaled").rglob("*.npz")
+    weights = dict(np.load(file))
+    scales = 2 ** np.random.default_rng(0).integers(-10, 11, len(weights["W_dec"])).astype(np.float32)  # so exact
+    shrunk = {name: weights[name] / scales for name in ("W_enc", "b_enc", "threshold")}
+    np.savez(file, **weights | shrunk | {"W_dec": weights["W_dec"] * scales[:, None]})
+    first, second = (run(f"{name}-run", sae=tmp_path / name, layers=[1]) for name in ("plain", "rescaled"))
+    assert {"steering", "reduction", "prediction", "published_steering"} <= set(first.tables)
+    assert explorer_data(first)["activations"] == explorer_data(second)["activations"]
+    for study in (first, second):
+        del study.summary["sae"], study.tables["features"]["decoder_norm"]
+    assert_same(first, second)
 
 
 def test_removing_a_rival_removes_what_it_adds_to_the_decoded_state(run, tmp_path, monkeypatch):

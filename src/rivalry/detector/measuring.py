@@ -8,7 +8,7 @@ from rivalry.stats import bootstrap
 from rivalry.stats.groups import codes
 from rivalry.stats.ranking import auroc, calibration_error
 from rivalry.stats.shares import share_interval
-from rivalry.store.digests import random_stream
+from rivalry.stats.streams import random_stream
 
 
 def measure(table: pd.DataFrame, subjects: np.ndarray, seed: int) -> HeldOut:

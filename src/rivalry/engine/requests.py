@@ -11,7 +11,7 @@ from rivalry.engine.checkpoint import Checkpoint
 from rivalry.engine.interventions import Add, Clamp, Intervention, resolve, whole_number
 from rivalry.engine.records import Request, Stop, Text
 from rivalry.errors import RivalryError
-from rivalry.store.digests import random_stream
+from rivalry.stats.streams import random_stream
 
 T = TypeVar("T")
 

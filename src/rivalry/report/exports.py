@@ -33,7 +33,7 @@ _EFFECTS = ("Gap in excess rivalry", "Answers changed, rival less matched", "AUR
 def save_figures(figures: dict[str, Figure], folder: Path) -> None:
     """Each as SVG, PNG and PDF, with its data as CSV."""
     for name, figure in figures.items():
-        svg = vl_convert.vegalite_to_svg(figure.spec)
+        svg = printable(vl_convert.vegalite_to_svg(figure.spec))  # XML can't hold control characters
         write_bytes(folder / f"{name}.svg", svg.encode())
         write_bytes(folder / f"{name}.png", vl_convert.svg_to_png(svg, scale=3))
         write_bytes(folder / f"{name}.pdf", vl_convert.svg_to_pdf(svg))

@@ -21,7 +21,7 @@ from rivalry.progress import Advance, silent
 from rivalry.stats.arrays import Array, is_accelerator, take, to_device
 from rivalry.stats.groups import centre_within, codes, evenly_split
 from rivalry.stats.measures import as_matrix, low_tails, pair_places
-from rivalry.store.digests import random_stream
+from rivalry.stats.streams import random_stream
 
 LEVEL = 0.05
 POWER = 0.8

@@ -1,4 +1,4 @@
-"""Stable fingerprints, and the random streams that are derived from them."""
+"""Stable fingerprints of values and of files."""
 
 import hashlib
 import json
@@ -6,8 +6,6 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-
-import numpy as np
 
 from rivalry.store.files import cache_root, write_bytes
 from rivalry.store.versions import FileVersion
@@ -18,11 +16,6 @@ _CLOCK_SECONDS = 2  # a file system's clock may be this coarse, and miss a secon
 def digest(*parts: object) -> str:
     """The same 16 hex digits for the same JSON values, in any process."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def random_stream(seed: int, *purpose: object) -> np.random.Generator:
-    """A generator of its own for each purpose, so that no result depends on what ran before it."""
-    return np.random.default_rng(int(digest(int(seed), *purpose), 16))
 
 
 def digest_files(paths: Iterable[Path]) -> str:

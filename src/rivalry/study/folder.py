@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pydantic import JsonValue
+
 from rivalry import progress
 from rivalry.errors import RivalryError
 from rivalry.results.run import CONTENTS, KEPT_SAES, MANIFEST
@@ -53,7 +55,11 @@ class RunFolder(Stages):
         manifest = read_record(self.path / MANIFEST, Manifest)
         stored, wanted = manifest["identity"], self._manifest["identity"]
         if manifest["format"] < FORMAT:  # its fingerprints were taken in another way, and it knew fewer options
-            wanted = {name: value for name, value in wanted.items() if name in stored.keys() - _FINGERPRINTS}
+            known = stored.keys() - _FINGERPRINTS
+            stored, wanted = (
+                {name: value for name, value in identity.items() if name in known} | {"model": _model_name(identity)}
+                for identity in (stored, wanted)
+            )
         if differences := name_differences(stored, wanted):
             raise RivalryError(f"{self.path} holds another study: {differences}. Choose another --out.")
         return manifest["format"]
@@ -86,6 +92,11 @@ def claim_folder(setup: Setup) -> Iterator[RunFolder]:
     with folder.claimed():
         setup.keep_saes(folder.path / KEPT_SAES)
         yield folder
+
+
+def _model_name(identity: dict[str, JsonValue]) -> str:
+    """An identity names its model as "FINGERPRINT (NAME)"."""
+    return str(identity.get("model")).partition(" (")[2].removesuffix(")")
 
 
 def _default_path(setup: Setup) -> Path:

@@ -19,7 +19,7 @@ from rivalry.results.summary import Description, Manifest, StoredSettings
 from rivalry.sae.sae import Sae
 from rivalry.sae.sources import SaeSource
 from rivalry.settings.study import Settings
-from rivalry.store.digests import random_stream
+from rivalry.stats.streams import random_stream
 from rivalry.store.files import FORMAT, atomically
 from rivalry.study.contrast import Contrast
 from rivalry.workers.local import Workers

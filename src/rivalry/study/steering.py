@@ -23,7 +23,7 @@ KINDS = ("rival", "matched", "random")
 MEASURES = ("changed", "right_to_wrong", "wrong_to_right", "divergence")
 PROPERTIES = ("correlation", "decoder_cosine", "firing_rate", "direct_effect")
 FEWEST_PAIRS = 5
-# Zero shares the unsteered computation. The next is too small to add anything but has its own, so it shows rounding.
+# Zero shares the unsteered computation. The next is too small to add anything but runs apart, so it shows rounding.
 _STRENGTHS = (0.0, 1e-12, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8)
 _CHANGED_BY_CHANCE = 0.25
 _TRIAL_DIRECTIONS = 4
