@@ -175,7 +175,10 @@ def parts(detector, data, options):
 
 
 def error_budget(detector, data, options):
-    """The questions that the predictor never saw are split anew by subject, to set a threshold and to try it."""
+    """The questions that the predictor never saw are split anew by subject, to set a threshold and to try it.
+
+    The trial's own noise puts it over budget more often than the true error is. benchmarks/budget.py has no such noise.
+    """
     fitting, unseen, random = data.fitting, np.flatnonzero(data.parts != FITTING), np.random.default_rng(0)
     right, subjects = data.right, data.subjects
     for name, scores in ({"detector": data.prediction.probabilities} | data.confidences).items():

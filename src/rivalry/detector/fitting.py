@@ -86,13 +86,14 @@ class Fitting:
                 f"There are {len(self.questions)} questions to fit on, and it takes {_FEWEST_QUESTIONS}."
             )
         self._split = split = split_by_subject(self.questions, options.seed)
-        saes = inputs.given_saes(options) if options.sae else None
-        self.layers = sorted(set(options.layers or probed_layers(checkpoint.depth)))
-        for layer in self.layers:
+        probed = options.layers or probed_layers(checkpoint.depth)
+        for layer in probed:
             checkpoint.check_layer(layer)
-        offered = saes.ids if saes else self.layers
+        offered = inputs.given_saes(options).ids if options.sae else sorted(probed)
         self._sae_layer = min(offered, key=lambda layer: abs(layer + 1 - _EXPLAINED_DEPTH * checkpoint.depth))
-        self.layers = sorted({*self.layers, self._sae_layer})
+        self.layers = sorted({*probed, self._sae_layer})
+        # That layer alone, since a fingerprint loads each SAE, and a release has gigabytes of them.
+        saes = inputs.given_saes(options.model_copy(update={"layers": (self._sae_layer,)})) if options.sae else None
         self._given_sae = saes.load(self._sae_layer) if saes else None
         self._add_bos = bool(self._given_sae and self._given_sae.needs_bos)
         self.identity = inputs.identity(saes, grader_name(grader)) | {
