@@ -27,8 +27,7 @@ _COMPONENTS = 256
 _PROJECTED = 4096
 _SITES = 10
 _LANDMARKS = 8192
-_FEWEST_LANDMARKS = 2048
-_KERNEL_CELLS = 2**27  # half a gigabyte
+_KERNEL_BYTES = 2**28
 _ROWS_AT_ONCE = 1024
 _SHARPNESS = 2.5
 _PENALTY = 0.02
@@ -82,8 +81,8 @@ def fit_predictor(
     topics, squares, points = _embed(evidence, arrays)
     arrays["topics"] = topics[:_LANDMARKS].astype(np.float16)
     arrays["farthest"] = _farthest_familiar(topics, squares, subjects)
-    # The fit holds the kernel of every answer with every landmark, so many answers get fewer landmarks.
-    count = np.clip(_KERNEL_CELLS // len(right), _FEWEST_LANDMARKS, _LANDMARKS)
+    # The fit holds the kernel of every answer with every landmark. It may take as much memory as the states do.
+    count = min(max(_KERNEL_BYTES, evidence.all_directions.nbytes) // (4 * len(right)), _LANDMARKS)
     arrays["landmarks"] = points[:count].astype(np.float16)
     statistics = token_statistics(evidence.table, questions)
     landmarks = arrays["landmarks"].astype(np.float32)
