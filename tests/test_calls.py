@@ -61,6 +61,16 @@ def test_logits_are_kept_whole_or_for_chosen_tokens(model):
     assert model.logit_lens(last.states[3], [9, 4]) == pytest.approx(last.logits, abs=1e-3)
 
 
+@pytest.mark.parametrize("uses_tree", [True, False])
+def test_log_probabilities_may_be_asked_for_some_tokens_alone(model, monkeypatch, uses_tree):
+    monkeypatch.setattr(model.scheduler, "uses_tree", uses_tree)
+    (whole,) = model.read([TEXT], 1)
+    some, none = model.read([TEXT, Request(TEXT + " Paris", log_probs=False)], 1, positions=[2], log_probs=[0, -2])
+    assert np.flatnonzero(~np.isnan(some.log_probs)).tolist() == [len(whole.tokens) - 2]
+    assert some.log_probs[-2] == pytest.approx(whole.log_probs[-2], abs=1e-3) and np.isnan(none.log_probs).all()
+    assert none.states[1] == pytest.approx(whole.states[1][[2]], abs=1e-3)
+
+
 @pytest.mark.parametrize(("temperature", "top_k"), [(1, None), (2.5, None), (3, 4)])
 def test_samples_follow_the_tempered_distribution(model, temperature, top_k):
     logits = torch.tensor(model.read([TEXT], positions=-1, logits=True)[0].logits[0]).double()

@@ -29,6 +29,9 @@ class ReluSae:
     layer: int
     decoder: np.ndarray
 
+    def __post_init__(self):
+        self.n_features, self.width = self.decoder.shape
+
     def clamp(self, states, rows, features, values):
         directions = torch.as_tensor(self.decoder, device=states.device)[features]
         return states.index_add(0, rows, (values - (states[rows] * directions).sum(-1).relu())[:, None] * directions)

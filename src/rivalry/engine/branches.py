@@ -23,7 +23,15 @@ class Branch:
     @property
     def first_edited(self) -> int:
         """A position among the given tokens, or else their number."""
-        return min([len(self.tokens), *(min(positions) for _, positions in self.interventions)])
+        return min(
+            [
+                len(self.tokens),
+                *(
+                    positions[0] if isinstance(positions, range) else min(positions)
+                    for _, positions in self.interventions
+                ),
+            ]
+        )
 
     @property
     def unshared_nodes(self) -> int:
@@ -35,9 +43,17 @@ class Branch:
             return UNEDITED
         return edits.number(tuple(each for each, positions in self.interventions if position in positions))
 
+    def edits_in(self, span: range, edits: Edits) -> list[int]:
+        """`edit_at` for each position. A long text may have an intervention of its own at every token."""
+        at: dict[int, list[Intervention]] = {position: [] for position in span}
+        for each, positions in self.interventions:
+            for position in min(positions, span, key=len):
+                if position in positions and position in span:
+                    at[position].append(each)
+        return [edits.number(tuple(here)) for here in at.values()]
+
     def insert(self, tree: Tree) -> list[int]:
-        edited = range(self.first_edited, len(self.tokens))
-        return tree.insert(self.tokens, [self.edit_at(position, tree.edit_table) for position in edited])
+        return tree.insert(self.tokens, self.edits_in(range(self.first_edited, len(self.tokens)), tree.edit_table))
 
 
 def edits_of(branches: Sequence[Branch]) -> Edits:

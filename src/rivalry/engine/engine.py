@@ -60,25 +60,28 @@ class Engine:
         interventions: Iterable[Intervention] = (),
         *,
         positions: Positions = None,
-        log_probs: bool = True,
+        log_probs: bool | Positions = True,
         logits: bool | Sequence[int] = False,
         advance: Advance = silent,
     ) -> list[Reading]:
         """A reading of each text, with the output of the blocks `layers` at `positions` (by default, all).
 
-        A text is a string, a conversation, token ids or a `Request`. `logits` keeps the next token's logits at
-        `positions`: all, or those of some token ids. With no log probabilities or logits, the pass stops after the
-        last of `layers`. `advance` is called with the number of texts just finished.
+        A text is a string, a conversation, token ids or a `Request`. `log_probs` may name positions too.
+        `logits` keeps the next token's logits at `positions`: all, or those of some token ids. With no log
+        probabilities or logits, the pass stops after the last of `layers`. `advance` is told of finished texts.
         """
         requests, layers = as_requests(texts), checked_layers(self.checkpoint, layers)
         logit_tokens = [self._logit_tokens(setting(request.logits, logits)) for request in requests]
-        wanted = Wanted(layers, log_probs or any(logit_tokens) or not layers)
+        scoring = [setting(request.log_probs, log_probs) for request in requests]
+        wanted = Wanted(layers, any(each is not False for each in scoring) or any(logit_tokens) or not layers)
         placer, branches = Placer(self.checkpoint, interventions, wanted.last_block), []
         encoded = self.tokens.encode([request.text for request in requests], self.context_length, to_continue=False)
-        for request, (_, ids, _), columns in zip(requests, encoded, logit_tokens, strict=True):
-            recorded = resolve(setting(request.positions, positions), len(ids), len(ids))
-            branches.append(ReadBranch(ids, placer.place(request, len(ids), len(ids)), recorded, logit_tokens=columns))
-        for count in read_trees(self.scheduler, branches, wanted, log_probs):
+        for request, (_, ids, _), scored, columns in zip(requests, encoded, scoring, logit_tokens, strict=True):
+            size = len(ids)
+            recorded = resolve(setting(request.positions, positions), size, size)
+            places = range(size * scored) if isinstance(scored, bool) else resolve(scored, size, size)
+            branches.append(ReadBranch(ids, placer.place(request, size, size), recorded, 0, places, columns))
+        for count in read_trees(self.scheduler, branches, wanted):
             advance(count)
         spelled = {ids: [self.tokens.decode((token,), True) for token in ids] for ids in {b.tokens for b in branches}}
         return [
@@ -89,7 +92,7 @@ class Engine:
                 offsets=offsets,
                 log_probs=branch.log_probs,
                 positions=np.array(branch.recorded, dtype=int),
-                states=branch.states or {},
+                states=branch.states,
                 logits=branch.logits,
             )
             for (text, ids, offsets), branch in zip(encoded, branches, strict=True)

@@ -37,7 +37,7 @@ def _one_pass(
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The signed sum of the log probabilities, then the states and their gradients [layers, tokens, width]."""
     given, tokens, table = len(branch.tokens), branch.tokens + scored[0][1][:-1], edits_of([branch])
-    edits = np.array([branch.edit_at(position, table) for position in range(len(tokens))])
+    edits = np.array(branch.edits_in(range(len(tokens)), table))
     states: dict[int, Tensor] = {}
 
     def at_layer(layer: int, hidden: Tensor) -> Tensor:

@@ -20,11 +20,9 @@ and like a slice with no end it goes on through the generated ones."""
 class Features(Protocol):
     """What the engine needs of an SAE."""
 
-    @property
-    def layer(self) -> int: ...
-
-    @property
-    def decoder(self) -> np.ndarray: ...
+    layer: int
+    n_features: int
+    width: int
 
     def clamp(self, states: Tensor, rows: Tensor, features: Tensor, values: Tensor) -> Tensor: ...
 
@@ -70,7 +68,7 @@ class Clamp:
     def __post_init__(self) -> None:
         if not hasattr(self.sae, "clamp"):
             raise RivalryError(f"Clamp takes an SAE from rivalry.load_sae(...), not a {type(self.sae).__name__}.")
-        feature, count = whole_number(self.feature, "A feature"), len(self.sae.decoder)
+        feature, count = whole_number(self.feature, "A feature"), self.sae.n_features
         if not 0 <= feature < count:
             raise RivalryError(f"The SAE has no feature {feature}: its features are 0 to {count - 1}.")
         if not math.isfinite(self.value):
@@ -85,7 +83,7 @@ class Clamp:
     @property
     def width(self) -> int:
         """That of the states that the SAE reads."""
-        return self.sae.decoder.shape[1]
+        return self.sae.width
 
 
 Intervention = Add | Clamp
@@ -105,6 +103,8 @@ def resolve(positions: Positions, given: int, longest: int) -> Sequence[int]:
     if positions is None:
         return range(longest)
     if isinstance(positions, slice):
+        if positions.step is not None and positions.step < 1:
+            raise RivalryError("A slice of positions must run forwards.")
         ends = (positions.start, positions.stop)
         start, stop = (max(given + end, 0) if end is not None and end < 0 else end for end in ends)
         return range(longest)[start : stop : positions.step]

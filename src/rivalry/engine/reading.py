@@ -1,7 +1,7 @@
 """Reading texts: one pass over each tree, which keeps the log probabilities, logits and states that are wanted."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -17,19 +17,21 @@ from rivalry.engine.scheduling import Scheduler
 class ReadBranch(Branch):
     """A text to read, and what was found."""
 
+    scored: Sequence[int] = ()
+    """The positions whose log probabilities are wanted."""
     logit_tokens: Literal[True] | Sequence[int] = ()
     """Which logits to keep at the recorded positions: all, or those of some tokens."""
-    log_probs: np.ndarray | None = None
+    log_probs: np.ndarray = field(init=False)
     logits: np.ndarray | None = None
-    states: dict[int, np.ndarray] | None = None
+    states: dict[int, np.ndarray] = field(init=False)
 
 
-def read_trees(scheduler: Scheduler, branches: list[ReadBranch], wanted: Wanted, log_probs: bool) -> Iterator[int]:
+def read_trees(scheduler: Scheduler, branches: list[ReadBranch], wanted: Wanted) -> Iterator[int]:
     """Fill in the branches, and yield how many each tree held. If memory runs out, smaller trees take over."""
     waiting = scheduler.share_out(branches, wanted)
     while waiting:
         try:
-            _read_tree(scheduler.runner(waiting[0], wanted), waiting[0], log_probs)
+            _read_tree(scheduler.runner(waiting[0], wanted), waiting[0])
         except RuntimeError as error:
             scheduler.make_room(error)
             waiting = scheduler.share_out([branch for tree in waiting for branch in tree], wanted)
@@ -37,12 +39,13 @@ def read_trees(scheduler: Scheduler, branches: list[ReadBranch], wanted: Wanted,
             yield len(waiting.pop(0))
 
 
-def _read_tree(runner: Runner, branches: list[ReadBranch], log_probs: bool) -> None:
+def _read_tree(runner: Runner, branches: list[ReadBranch]) -> None:
     tree, tensor = runner.tree, runner.network.tensor
     paths = [np.array(branch.insert(tree)) for branch in branches]
     recorded = [path[list(branch.recorded)] for path, branch in zip(paths, branches, strict=True)]
     # A token's log probability comes from its parent's logits, and is found once for each node.
-    scored = np.unique(np.concatenate([path[1:] if log_probs else path[:0] for path in paths]))
+    places_scored = [[place for place in branch.scored if place] for branch in branches]
+    scored = np.unique(np.concatenate([path[places] for path, places in zip(paths, places_scored, strict=True)]))
     parents, tokens = np.take(tree.parents, scored), np.take(tree.tokens, scored)
     by_node = np.full(len(tree), np.nan, dtype=np.float32)
     with_logits = [(branch, nodes) for branch, nodes in zip(branches, recorded, strict=True) if branch.logit_tokens]
@@ -52,7 +55,12 @@ def _read_tree(runner: Runner, branches: list[ReadBranch], log_probs: bool) -> N
     kept: dict[int, np.ndarray] = {}
     logit_nodes = np.unique(np.concatenate([scored[:0], *(nodes for _, nodes in with_logits)]))
 
-    for nodes, logits in runner.logits(np.unique([path[-1] for path in paths]), np.union1d(parents, logit_nodes)):
+    # What follows the last needed token is not run, unless a text's length changes how it is read.
+    needed = [max([0, *b.recorded, *(place - 1 for place in b.scored)]) for b in branches]
+    whole = len(paths[0]) > runner.network.longest_of_one_rotation
+    ends = np.unique([path[-1 if whole else last] for path, last in zip(paths, needed, strict=True)])
+
+    for nodes, logits in runner.logits(ends, np.union1d(parents, logit_nodes)):
         if len(children := np.flatnonzero(np.isin(parents, nodes))):
             rows = tensor(np.searchsorted(nodes, parents[children]))
             found = logits.log_softmax(-1, dtype=torch.float32)[rows, tensor(tokens[children])]
@@ -62,9 +70,10 @@ def _read_tree(runner: Runner, branches: list[ReadBranch], log_probs: bool) -> N
             chosen = (logits if all_logits else logits[:, tensor(columns)])[tensor(here)]
             kept.update(zip(nodes[here].tolist(), chosen.float().cpu().numpy(), strict=True))
 
-    for branch, path, states in zip(branches, paths, runner.states(recorded), strict=True):
-        branch.log_probs, branch.states = by_node[path] if log_probs else None, states
+    for branch, path, states, places in zip(branches, paths, runner.states(recorded), places_scored, strict=True):
+        branch.log_probs, branch.states = np.full(len(path), np.nan, dtype=np.float32), states
+        branch.log_probs[places] = by_node[path[places]]
     for branch, nodes in with_logits:
-        places: Any = slice(None) if branch.logit_tokens is True else list(branch.logit_tokens)
-        places = places if all_logits else np.searchsorted(columns, places)
-        branch.logits = np.array([kept[node][places] for node in nodes.tolist()])
+        wanted: Any = slice(None) if branch.logit_tokens is True else list(branch.logit_tokens)
+        wanted = wanted if all_logits else np.searchsorted(columns, wanted)
+        branch.logits = np.array([kept[node][wanted] for node in nodes.tolist()])

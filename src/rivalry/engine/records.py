@@ -26,6 +26,7 @@ class Request:
     interventions: Sequence[Intervention] = ()
     _: KW_ONLY
     positions: Positions = None
+    log_probs: bool | Positions = None
     logits: bool | Sequence[int] | None = None
     max_tokens: int | None = None
     temperature: float | None = None
@@ -45,8 +46,8 @@ class Reading:
     tokens: list[str] = field(repr=False)
     offsets: np.ndarray | None = field(repr=False)
     """[tokens, 2]: where each token starts and ends in `text`. None if token ids were given."""
-    log_probs: np.ndarray | None = field(repr=False)
-    """[tokens]: of each token, given those before it. The first is NaN."""
+    log_probs: np.ndarray = field(repr=False)
+    """[tokens]: of each token, given those before it. NaN for the first, and for any that were not asked for."""
     positions: np.ndarray = field(repr=False)
     """The tokens whose states and logits were kept."""
     states: dict[int, np.ndarray] = field(repr=False)

@@ -138,6 +138,19 @@ class Sae:
         return states.index_add(0, edited[places.to(states.device)], changes.to(states))
 
     @torch.no_grad()
+    def errors(self, states: Any) -> tuple[np.ndarray, np.ndarray]:
+        """What decoding the features misses of states [rows, width], and that as a share of each row's variance.
+
+        The variance is taken about the state that has no features, which lies near the mean of the training states.
+        """
+        errors, shares, nothing = [], [], self._module.decode(self._directions.new_zeros(1, self.n_features))
+        for rows in self._centre(self._as_tensor(states)).split(_ROWS_PER_BATCH):
+            activations, scales, offsets = self._encode(batch := rows.to(self.device))
+            errors.append(batch - self._module.decode(activations) * scales - offsets)
+            shares.append(errors[-1].square().sum(-1) / (batch - nothing * scales - offsets).square().sum(-1))
+        return torch.cat(errors).cpu().numpy(), torch.cat(shares).cpu().numpy()
+
+    @torch.no_grad()
     def measure(self, states: Any) -> tuple[sparse.csr_array, Health]:
         """The activations [prompts, features] of states [prompts, width], and how well they describe them."""
         inputs = self._centre(self._as_tensor(states))
