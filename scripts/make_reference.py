@@ -5,13 +5,14 @@ from pathlib import Path
 from types import UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin
 
-from rivalry.settings import columns, detector, model, study
+from rivalry.settings import columns, contest, detector, model, study
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
 TYPES = Path(__file__).parents[1] / "src/rivalry/api/options.py"
 HEADER = "| Option | Commands | Default | Range | Meaning |\n|---|---|---|---|---|\n"
 COMMANDS = {
     "study": study.Settings,
+    "explain": contest.ExplainOptions,
     "fit": detector.FitOptions,
     "sae train": model.TrainingOptions,
     "sae check": model.SaeOptions,

@@ -209,7 +209,7 @@ def test_a_traces_question_states_are_the_questions_and_not_a_passages(llama):
 
 def made_to_say(model, text, question="Who?"):
     (prompt,) = model.tokenize([question])
-    request = Request(prompt, forced=text, max_tokens=len(model.tokens.continuation(prompt, text)))
+    request = Request(prompt, forced=text, max_tokens=len(model.encode_after(prompt, text)))
     return model.generate([request], stop=model.rules.line_ended)[0]
 
 

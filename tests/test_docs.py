@@ -1,3 +1,4 @@
+import ast
 import inspect
 import re
 import runpy
@@ -43,6 +44,26 @@ def test_the_example_runs(llama, question_file, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["own_model.py", str(llama), str(saes), str(question_file)])
     runpy.run_path(str(ROOT / "examples/own_model.py"))
     assert "My model" in (tmp_path / "gap.svg").read_text()
+
+
+def test_the_steering_example_runs_in_under_40_lines(llama, study, tmp_path, monkeypatch, capsys):
+    study.sae(1).save(tmp_path)
+    example = ROOT / "examples/steer_a_feature.py"
+    monkeypatch.setattr(sys, "argv", [example.name, str(llama), str(tmp_path / "layer_1")])
+    runpy.run_path(str(example))
+    moves = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[1:]]
+    assert moves[2] == 0 < moves[4] and len(example.read_text().splitlines()) < 40
+
+
+def test_no_benchmark_reaches_into_the_engine_or_imports_a_private_name():
+    imports = [
+        f"{node.module}.{alias.name}"
+        for script in (ROOT / "benchmarks").glob("*.py")
+        for node in ast.walk(ast.parse(script.read_text()))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("rivalry")
+        for alias in node.names
+    ]
+    assert imports and [name for name in imports if re.search(r"\._|\.engine\.|\.answering\.", name)] == []
 
 
 def test_links_between_pages_lead_somewhere():
@@ -103,12 +124,16 @@ def readers_folder(question_file, tmp_path, monkeypatch):
 
 def test_the_manuals_commands_and_examples_run(readers_folder, monkeypatch):
     ran = []
-    for language, block in re.findall(r"```(sh|python)\n(.*?)```", MANUAL, re.DOTALL):
+    names = {page: {} for page in PAGES}  # a page's examples build on each other
+    blocks = (
+        (page, *each) for page in PAGES for each in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL)
+    )
+    for page, language, block in blocks:
         if language == "python":
             if "OpenAI" in block:
                 client = TestClient(create_app(Detector.load("detector"), ServerOptions()))
                 monkeypatch.setattr(openai, "OpenAI", partial(openai.OpenAI, http_client=client))
-            exec(block, {})
+            exec(block, names[page])
             continue
         for line in re.findall(r"^rivalry (.*)", block, re.MULTILINE):
             arguments = shlex.split(line, comments=True)
@@ -119,7 +144,7 @@ def test_the_manuals_commands_and_examples_run(readers_folder, monkeypatch):
                     shutil.copytree("runs/mine", folder)
             assert main(arguments) == 0, line
             ran.append(arguments[0])
-    assert set(ran) == {"study", "report", "sae", "fit", "ask", "score", "serve"}
+    assert set(ran) == {"study", "explain", "report", "sae", "fit", "ask", "score", "serve"}
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rivalry.answering.model import Model as Model
+    from rivalry.api.contest import Contest as Contest
+    from rivalry.api.contest import explain as explain
     from rivalry.api.detector import fit_detector as fit_detector
     from rivalry.api.stored_study import Study as Study
     from rivalry.api.stored_study import load_study as load_study
@@ -32,6 +34,7 @@ _HOMES = {
     "Add": "engine.interventions",
     "Attribution": "engine.records",
     "Clamp": "engine.interventions",
+    "Contest": "api.contest",
     "Detector": "detector.detector",
     "Generation": "engine.records",
     "Model": "answering.model",
@@ -42,6 +45,7 @@ _HOMES = {
     "Stream": "engine.decoding",
     "Study": "api.stored_study",
     "compare_rivalry": "stats.excess",
+    "explain": "api.contest",
     "fit_detector": "api.detector",
     "grade": "questions.grading",
     "load_sae": "sae.sources",

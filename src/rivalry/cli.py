@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from rivalry.errors import RivalryError, first_line, printable
 from rivalry.settings.base import explain
 from rivalry.settings.columns import ColumnOptions
+from rivalry.settings.contest import ExplainOptions
 from rivalry.settings.detector import AskOptions, DetectorOptions, FitOptions, ScoreOptions, ServerOptions
 from rivalry.settings.model import SaeOptions, TrainingOptions
 from rivalry.settings.study import Settings
@@ -42,8 +43,12 @@ def _given(options: Any) -> dict[str, Any]:
     """Only what was typed, so that a preset or a TOML file can supply the rest."""
     given = options.model_dump(exclude_unset=True) if options else {}
     if "prompt" in given:
-        given["prompt"] = given["prompt"].replace("\\n", "\n")  # a shell makes a real line break hard to type
+        given["prompt"] = _with_line_breaks(given["prompt"])
     return given
+
+
+def _with_line_breaks(typed: str) -> str:
+    return typed.replace("\\n", "\n")  # a shell makes a real one hard to type
 
 
 @app.command
@@ -55,6 +60,28 @@ def study(*, options: Annotated[Settings | None, _FLAT] = None) -> None:
 
     finished = run_study(**_given(options))
     _print(f"\n{terminal_summary(finished)}\n\nReport: {finished.folder / REPORT}")
+
+
+@app.command(name="explain")
+def explain_text(
+    text: str,
+    /,
+    *,
+    answers: Annotated[tuple[str, str] | None, Parameter(allow_leading_hyphen=True)] = None,
+    as_json: Annotated[bool, Parameter(name="--json")] = False,
+    options: Annotated[ExplainOptions | None, _FLAT] = None,
+) -> None:
+    """Show which answers to a text compete, how the lead grows through the layers, and the features on each side.
+
+    Args:
+        text: Any text, as the model should see it. \\n is a line break.
+        answers: Two answers to compare. By default, the model's own and its likeliest rival.
+        as_json: Print one line of JSON.
+    """
+    from rivalry.api.contest import explain_as_typed
+
+    contest = explain_as_typed(_with_line_breaks(text), answers, options or ExplainOptions())
+    _print(json.dumps(contest.as_dict()) if as_json else contest)
 
 
 @app.command

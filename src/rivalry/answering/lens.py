@@ -1,12 +1,36 @@
-"""The logit lens on directions: how each moves the logits if no later block responds to it."""
+"""The logit lens: what a state would say, and how a direction moves the logits, if no later block responded."""
 
+import re
 from collections.abc import Iterable, Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from rivalry.answering.model import Model
 
 _DIRECTIONS_AT_ONCE = 32  # for the whole vocabulary
+_ORDINARY_TEXT = (
+    "It rained for most of the week, so the work on the roof had to wait. When the weather cleared, two of us went up "
+    "with a ladder and a list of what was broken. Why had nobody looked before? The report says that costs rose by 12 "
+    "percent last year, although fewer people came. She read it twice, made some tea, and wrote a short reply. Plants "
+    "need light, water and time; an engine needs fuel. Here is how the method works: first measure, then compare."
+)
+_MEAN_STATES: WeakKeyDictionary[Model, np.ndarray] = WeakKeyDictionary()
+_WORD = re.compile(r" \w{2,}|\d+|[^\x00-\u024f\W]+")  # with its space, or in a script that may have none
+
+
+def logits_by_layer(model: Model, text: Sequence[int], token_ids: Sequence[int]) -> np.ndarray:
+    """[layers, token_ids] after the text, if the blocks after each layer added only what they add on average.
+
+    The plain lens adds nothing, and then early layers favour common tokens by many logits, whatever the text.
+    """
+    if model not in _MEAN_STATES:
+        (ordinary,) = model.encode([_ORDINARY_TEXT[: model.context_length]])
+        (reading,) = model.read([ordinary], range(model.depth), positions=slice(1, None), log_probs=False)
+        _MEAN_STATES[model] = np.stack([states.mean(axis=0) for states in reading.states.values()])
+    (reading,) = model.read([text], range(model.depth), positions=[-1], log_probs=False)
+    means = _MEAN_STATES[model]
+    return model.logit_lens(np.concatenate(list(reading.states.values())) + (means[-1] - means), token_ids)
 
 
 def direct_effect(model: Model, directions: np.ndarray, token_ids: Sequence[int] | None = None) -> np.ndarray:
@@ -21,12 +45,19 @@ def direct_effect_sizes(model: Model, directions: np.ndarray) -> np.ndarray:
 
 
 def promoted_tokens(model: Model, directions: np.ndarray, among: Sequence[int], count: int = 6) -> list[list[str]]:
-    """Those of the tokens `among` whose logits each direction raises most.
-
-    Over a whole vocabulary the winners are fragments that the model would never say, and tell a reader nothing.
-    """
+    """Those of the tokens `among` whose logits each direction raises most."""
     tops = np.argsort(-direct_effect(model, directions, among), axis=1, kind="stable")[:, :count]
     return [[model.decode([among[place]], special=True) for place in row] for row in tops]
+
+
+def promoted_words(model: Model, directions: np.ndarray, count: int = 6) -> list[list[str]]:
+    """The words that each direction raises by more than a random one would raise any token. Many have none."""
+    found = []
+    for effect in direct_effect(model, directions):
+        by_chance = effect.mean() + effect.std() * np.sqrt(2 * np.log(len(effect)))  # the largest of as many normals
+        outliers = sorted(np.flatnonzero(effect > by_chance).tolist(), key=lambda token: -effect[token])
+        found.append([text for token in outliers if _WORD.fullmatch(text := model.decode([token]))][:count])
+    return found
 
 
 def opening_tokens(model: Model, answers: Iterable[str]) -> list[int]:

@@ -74,9 +74,7 @@ class Model(Engine):
         """Each question's whole prompt. One that leaves no room for an answer is refused."""
         if isinstance(questions, str):
             raise RivalryError("Give a list of questions, not one string.")
-        bos = self.tokenizer.bos_token_id if self.add_bos else None
-        prompts = self.encode(map(self.render, questions), self._longest_answer + (bos is not None))
-        return [tokens if bos in (None, tokens[0]) else [bos, *tokens] for tokens in prompts]
+        return self.encode(map(self.render, questions), self._longest_answer, self.add_bos)
 
     def render(self, question: str | Any) -> str:
         """A question's prompt. A space at its end would split the answer's first token, which starts with one."""

@@ -211,10 +211,19 @@ class Engine:
             found.append(logits[: len(some), columns].float().cpu().numpy())
         return np.concatenate(found)
 
-    def encode(self, texts: Iterable[Text], room: int = 1) -> list[list[int]]:
-        """Each text's token ids, as `generate` takes them. One that leaves less than `room` to write in is refused."""
+    def encode(self, texts: Iterable[Text], room: int = 1, add_bos: bool = False) -> list[list[int]]:
+        """Each text's token ids, as `generate` takes them. One that leaves less than `room` to write in is refused.
+
+        `add_bos` opens each with the BOS token, if it has none. Some SAEs were trained that way.
+        """
+        bos = self.tokenizer.bos_token_id if add_bos else None
         given = [request.text for request in as_requests(texts)]
-        return [list(each.token_ids) for each in self.tokens.encode(given, self.context_length - room, True)]
+        encoded = self.tokens.encode(given, self.context_length - room - (bos is not None), to_continue=True)
+        return [[*ids] if bos in (None, ids[0]) else [bos, *ids] for _, ids, _ in encoded]
+
+    def encode_after(self, token_ids: Sequence[int], text: str) -> tuple[int, ...]:
+        """The token ids that spell `text` where it follows `token_ids`."""
+        return self.tokens.continuation(token_ids, text)
 
     def decode(self, token_ids: Sequence[int], special: bool = False) -> str:
         """Token ids as text. Special tokens are left out, unless `special` is set."""

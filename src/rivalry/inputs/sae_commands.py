@@ -4,6 +4,7 @@ from contextlib import closing
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,15 @@ def train_saes(options: TrainingOptions, corpus: Path | None, out: Path | None) 
     with closing(inputs):
         training.complete(folder)
         return folder, _health(inputs, SaeSource(folder, inputs.checkpoint, training.layers), SaeOptions())
+
+
+def default_saes(options: dict[str, Any]) -> Path:
+    """The folder of the SAEs that the model's default study uses. They are trained on first use."""
+    checked = TrainingOptions.checked(options)
+    with closing(Inputs(checked)) as inputs:
+        training = Training(checked, inputs, reserve(inputs.question_set.questions, checked.corpus_size))
+        training.complete(training.cache_folder)
+        return training.cache_folder
 
 
 def check_saes(options: SaeOptions) -> pd.DataFrame:

@@ -13,8 +13,11 @@ from rivalry.questions.prompts import DEFAULT_PROMPT
 from rivalry.settings.base import OR_NONE, Name, Options, QuestionCount, expand_ranges, split_commas
 from rivalry.settings.columns import ColumnOptions
 
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+Dtype = Literal["auto", "float32", "bfloat16", "float16"]
+SaeIds = Annotated[tuple[str, ...], BeforeValidator(split_commas)]
 _Address = Annotated[Name | None, BeforeValidator(lambda value: "local" if value is True else value or None)]
-_Layers = Annotated[
+Layers = Annotated[
     tuple[Annotated[int, Field(ge=0, le=9999)], ...],
     BeforeValidator(expand_ranges),
     Field(min_length=1),
@@ -51,11 +54,11 @@ class ClusterOptions(MachineOptions):
 
 
 class _ModelAndQuestions(Options):
-    model: Name = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    model: Name = DEFAULT_MODEL
     """A Hugging Face causal language model: a name or a folder."""
     questions: Name = "facts"
     """facts, popqa, or a CSV, TSV, JSON, JSON Lines, Parquet or Excel file."""
-    layers: _Layers | None = None
+    layers: Layers | None = None
     """Blocks whose output is read, such as 0,8,16 or 0-5. By default the SAE's own, or six spread over the model."""
     prompt: str = DEFAULT_PROMPT
     """The prompt, with {question} and any other column in braces. By default three examples come first."""
@@ -63,7 +66,7 @@ class _ModelAndQuestions(Options):
     """Ask through the model's chat template. The prompt is the user's turn, and by default asks for a short answer."""
     revision: str | None = None
     """The model's branch or commit on the Hub."""
-    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    dtype: Dtype = "auto"
     """By default the checkpoint's own where the device is fast at it, and otherwise float32."""
 
 
@@ -100,7 +103,7 @@ class SourceOptions(ModelOptions):
 
     sae: Name | None = None
     """A SAELens release, or a folder or Hub repository of SAEs. With none, SAEs are trained for the model."""
-    sae_ids: Annotated[tuple[str, ...], BeforeValidator(split_commas)] = ()
+    sae_ids: SaeIds = ()
     """Which SAEs of the release or folder, where it has several for a layer."""
     limit: Annotated[QuestionCount | None, OR_NONE] = None
     """Measure this many questions and draw no more."""
