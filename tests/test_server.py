@@ -107,7 +107,7 @@ def test_refusals_have_their_status_codes(http, chat):
     assert status(content=b'{"question": "\\ud800"}', headers={"Content-Type": "application/json"}) == 400
     with pytest.raises(openai.BadRequestError, match="n: "):
         chat(("user", QUESTION), n=2)
-    with pytest.raises(openai.BadRequestError, match="the model takes 256"):
+    with pytest.raises(openai.BadRequestError, match="takes 1 to 255"):
         chat(("user", "word " * 400))
 
 
