@@ -84,7 +84,7 @@ def test_a_bos_token_is_added_for_an_sae_that_needs_one(tmp_path):
     ("text", "first", "second"),
     [
         ("The capital of Australia is", " Canberra", " Sydney"),
-        ("The film Jaws was directed by", " Steven Spielberg", None),
+        ("The film Jaws was directed by", " Alfred Hitchcock", None),
         ([{"role": "user", "content": "What is the capital of Australia?"}], "Canberra", "Sydney"),
     ],
 )

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from torch import Tensor
@@ -15,12 +15,11 @@ from rivalry.results.contest import Continuation
 
 _LONGEST = 12
 _TURNS = 8
-_SURE = math.log(0.5)
+_SURE, _CERTAIN = math.log(0.5), math.log(0.9)
 # A full stop ends nothing after an initial or "St", and a comma or stop inside a number has no space after it.
 _CLAUSE_END = re.compile(r"\n|[,;:!?](?=\s)|(?<!\b[A-Z])(?<!\b(?:St|Mt|Dr|Mr|Jr))\.(?=\s)|[，。；！？]")
-
-Length = Callable[[Generation], int]
-"""How many of a generation's tokens are the answer."""
+# "Hitchcock and stars" runs on past a name. "Bosnia and" does not, and there the model is certain.
+_NAME_END, _ASIDE = re.compile(r" [A-Z\d]\w*\Z"), re.compile(r" (?:and|but|in|on|at|with|who|which|when|because)\b")
 
 
 class _Turn(NamedTuple):
@@ -85,15 +84,15 @@ def _clause_ended(generation: Generation) -> bool:
 
 def _clause_length(model: Model, generation: Generation) -> int:
     """Where no clause ends in time, the answer goes on only while the model is finishing a word or is sure."""
-    token_ids, text = generation.token_ids, generation.text
-    end = _CLAUSE_END.search(text + " " * (generation.finish_reason == "end"), len(text) - len(text.lstrip()) + 1)
-    ends = [len(model.decode(token_ids[:count])) for count in range(1, len(token_ids) + 1)]
-    if end or generation.finish_reason == "end":
-        wanted = len(text[: end.start() if end else None].rstrip())
-        return next(count for count, reached in enumerate(ends, 1) if reached >= wanted)
-    for count, reached in enumerate(ends[:-1], 1):
-        between_words = text[:reached].strip() and not text[reached : reached + 1].isalnum()
-        if between_words and generation.log_probs[count] < _SURE:
+    token_ids, text, closed = generation.token_ids, generation.text, generation.finish_reason == "end"
+    end = _CLAUSE_END.search(text + " " * closed, len(text) - len(text.lstrip()) + 1)
+    clause = text[: end.start() if end else None].rstrip()
+    for count in range(1, len(token_ids)):
+        said, next_log_prob = model.decode(token_ids[:count]), generation.log_probs[count]
+        rest = clause[len(said) :]
+        is_aside = _NAME_END.search(said) and _ASIDE.match(rest) and next_log_prob < _CERTAIN
+        runs_on = not (end or closed) and said.strip() and not rest[:1].isalnum() and next_log_prob < _SURE
+        if not rest or is_aside or runs_on:
             return count
     return len(token_ids)
 

@@ -27,7 +27,7 @@ def course(contest: ContestResult) -> str:
     leads, winner = contest.by_layer["lead"].to_numpy(), contest.answers[contest.lead < 0].text
     if not len(behind := np.flatnonzero((leads < 0) != (contest.lead < 0))):
         return f"{winner!r} is ahead at every layer."
-    return f"{winner!r} takes the lead for good at layer {behind[-1] + 1} of {len(leads)}."
+    return f"{winner!r} takes the lead for good at layer {behind[-1] + 1} (the last is {len(leads) - 1})."
 
 
 def sae_lines(contest: ContestResult) -> list[str]:
