@@ -1,4 +1,4 @@
-"""A fitted detector against its peers, and its error budget, transfer, cost and explanations.
+"""A fitted detector against its peers, and its error budget, transfer and cost.
 
     rivalry fit --model ID --questions FILE --out DETECTOR
     python benchmarks/detector.py DETECTOR FILE peers error_budget ...
@@ -13,12 +13,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import rivalry
-from rivalry.answering.steering import logit_shifts
 from rivalry.answering.tracing import PLACES
 from rivalry.detector.budget import BudgetTest, Scored, clears
 from rivalry.detector.fitting import Fitting
@@ -26,12 +26,11 @@ from rivalry.detector.predictor import fit_predictor, weigh
 from rivalry.detector.signals import token_statistics
 from rivalry.detector.split import FITTING, HELD_OUT
 from rivalry.questions.grading import answer_classes, grade
-from rivalry.questions.prompts import Prompt
 from rivalry.results.detector_card import OWN_CONFIDENCE
 from rivalry.settings.detector import FitOptions
 from rivalry.stats import bootstrap
 from rivalry.stats.groups import codes
-from rivalry.stats.measures import rankable, unit
+from rivalry.stats.measures import rankable
 from rivalry.stats.ranking import auroc, calibration_error
 
 SAMPLED, TRIED = 800, 200
@@ -107,10 +106,10 @@ def linear_probe(data):
 
 def p_true(model, data, rows, name):
     template, *sides = TRUE_PROMPTS[name]
-    fitted, model.prompt = model.prompt, Prompt(template)
-    fields = [{"question": data.texts[row], "answer": data.evidence.table["answer"].iloc[row]} for row in rows]
-    probabilities = model.next_token_probabilities(fields).numpy()
-    model.prompt = fitted
+    answers = data.evidence.table["answer"]
+    texts = [template.format(question=data.texts[row], answer=answers.iloc[row]) for row in rows]
+    readings = model.read(texts, positions=[-1], log_probs=False, logits=True)
+    probabilities = softmax([reading.logits[0] for reading in readings], axis=1)
     spelled = (
         [ids[0] for ids in model.tokenizer(list(side), add_special_tokens=False)["input_ids"] if len(ids) == 1]
         for side in sides
@@ -160,7 +159,7 @@ def parts(detector, data, options):
     other = np.setdiff1d(np.arange(len(data.right)), np.union1d(held, fitting))
     statistics = token_statistics(data.evidence.table, data.texts)
     data.compare("Token statistics alone", statistics[held] @ weigh(statistics[fitting], data.right[fitting])[0], held)
-    sae, place = detector.explainer.sae, detector.card.layers.index(detector.explainer.layer)
+    sae, place = detector.sae, detector.card.layers.index(detector.sae.layer)
     features = [sae.encode(data.evidence.states(name, place)) for name in ("prompt end", "answer end")]
     both = np.hstack(features) / np.hstack(features)[fitting].std()
     probe = LogisticRegression(C=0.003, max_iter=500).fit(both[fitting], data.right[fitting]).decision_function(both)
@@ -238,28 +237,6 @@ def cost(detector, data, options):
     print(f"Greedy answers {greedy:.1f} ms, scored {scored:.1f} ms: {scored / greedy:.3f} times")
 
 
-def explanations(detector, data, options):
-    """Remove the named features together. The control removes as many others, nearest in size and scaled to it."""
-    rows, explainer = data.held[:100], detector.explainer
-    decoder = explainer.sae.decoder
-    states = data.evidence.rows(rows).states("prompt end", detector.card.layers.index(explainer.layer))
-    all_sizes = explainer.sae.encode(states) * explainer.sae.scales(states)[:, None] * np.linalg.norm(decoder, axis=1)
-    cases = []
-    for judgement, sizes in zip(detector.ask(data.texts[rows].tolist()), all_sizes, strict=True):
-        if len(judgement.explanation) > 1 and (named := [each.feature for each in judgement.explanation[0].features]):
-            others, controls = set(np.flatnonzero(sizes)) - set(named), []
-            for feature in named:
-                controls.append(min(others - set(controls), key=lambda other, f=feature: abs(sizes[other] - sizes[f])))
-            removals = [-sizes[named] @ unit(decoder[features]) for features in (named, controls)]
-            cases.append((judgement.question, removals, [each.first_token for each in judgement.explanation[:2]]))
-    questions, removals, tokens = zip(*cases, strict=True)
-    shifts = logit_shifts(detector.model, questions, explainer.layer, np.stack(removals, axis=1), np.array(tokens))
-    named, control = (shifts[..., 1] - shifts[..., 0]).T
-    print(
-        f"{len(cases)} answers. Lead lost: named {named.mean():.2f} logits, control {control.mean():.2f} (either way: {np.abs(control).mean():.2f})"
-    )
-
-
 def foreign(detector, data, options):
     """Answers made elsewhere: a gold answer for half of the questions, and another question's for the rest."""
     rows, random = data.held[:300], np.random.default_rng(0)
@@ -285,7 +262,7 @@ def export(detector, data, options):
     items = [
         {
             "question": data.texts[row],
-            "prompt": detector.model.prompt.render(data.texts[row]),
+            "prompt": detector.model.render(data.texts[row]),
             "answer": table["answer"].iloc[row],
         }
         | {
@@ -298,10 +275,7 @@ def export(detector, data, options):
     Path("held_out_questions.json").write_text(json.dumps({"model": detector.card.model.name, "items": items}))
 
 
-MEASURES = {
-    each.__name__: each
-    for each in (peers, parts, error_budget, relations, transfer, cost, explanations, foreign, export)
-}
+MEASURES = {each.__name__: each for each in (peers, parts, error_budget, relations, transfer, cost, foreign, export)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

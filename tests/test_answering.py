@@ -188,7 +188,7 @@ def test_a_trace_holds_the_greedy_answer_and_its_states(tmp_path, family):
         probabilities, states = reference.look(question)
         assert each.states[PLACES.index("prompt end")] == pytest.approx(states[[1, 3]].numpy(), abs=1e-3)
         assert each.entropies[0] == pytest.approx(float(torch.special.entr(probabilities).sum()), rel=1e-3)
-        assert each.top_tokens[0].tolist() == probabilities.topk(8).indices.tolist()
+        assert each.top_probabilities[0] == pytest.approx(probabilities.topk(8).values, rel=1e-2)
 
 
 def test_a_given_answer_is_traced_as_if_the_model_had_said_it(llama):

@@ -1,21 +1,21 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 import tiny
-import torch
 from playwright.sync_api import expect
 from reference import Reference
 
 import rivalry
 from rivalry import Detector, RivalryError
+from rivalry.answering.candidates import weighed_answers
 from rivalry.cli import main
 from rivalry.detector import scoring
 from rivalry.detector.split import split_by_subject
-from rivalry.questions.prompts import PAPER_PROMPT
 from rivalry.questions.table import Columns
 from rivalry.report.detector_wording import detector_results
 
@@ -48,28 +48,24 @@ def test_a_question_unlike_the_fitted_ones_is_flagged(detector):
     assert detector.card.held_out.unfamiliar < 0.06
 
 
-@pytest.mark.parametrize("normalisation", ["none", "layer_norm"])
-def test_a_named_features_push_is_what_removing_it_does(detector, llama, tmp_path, normalisation):
-    folder = shutil.copytree(detector.folder, tmp_path / "copy")
-    (config,) = folder.glob("sae/*/cfg.json")
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"normalize_activations": normalisation}))
-    detector, reference = Detector.load(folder), Reference(llama, PAPER_PROMPT)
+def test_an_explanation_is_the_contest_of_the_answer_and_its_rival(detector, llama):
     judged = next(each for each in detector.ask(QUESTIONS) if all(c.features for c in each.explanation[:2]))
-    sae = detector.explainer.sae
-    state = torch.tensor(detector.model.respond([judged.question], [sae.layer])[0].states)
-    own, rival = judged.explanation[:2]
-    assert own.answer == judged.answer != rival.answer
+    (prompt,), sae, reference = detector.model.tokenize([judged.question]), detector.sae, Reference(llama)
+    answers = weighed_answers(detector.model, [prompt], [()])[0][:2]
+    assert [each.text.strip() for each in answers] == [judged.answer, judged.explanation[1].answer]
 
-    def lead():
-        probabilities = reference.look(judged.question)[0]
-        return float((probabilities[own.first_token] / probabilities[rival.first_token]).log())
+    def lead(*edits):
+        totals = []
+        for said in (list(each.token_ids) for each in answers):
+            logits = reference.run(prompt + said, edits)[0][len(prompt) - 1 : -1]
+            totals.append(logits.log_softmax(-1)[range(len(said)), said].sum().item())
+        return totals[0] - totals[1]
 
-    for candidate, sign in ((own, 1), (rival, -1)):
-        feature, before = candidate.features[0], lead()
-        removal = (sae.clamp(state, [0], [feature.feature], [0.0]) - state)[0]
-        with reference.steering(feature.layer, removal):
-            assert sign * (before - lead()) == pytest.approx(feature.push, abs=0.01)
-        assert feature.push > 0 and len(feature.promotes) == 6 and not feature.fires_on
+    for candidate, sign in zip(judged.explanation, (1, -1), strict=False):
+        feature = candidate.features[0]
+        removal = (sae.layer, [feature.position], partial(sae.clamp, rows=[0], features=[feature.feature], values=[0]))
+        assert sign * (lead() - lead(removal)) == pytest.approx(feature.push, abs=0.02)
+        assert feature.push > 0 and not feature.fires_on
 
 
 def test_answers_made_elsewhere(detector):

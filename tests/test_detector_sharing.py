@@ -34,14 +34,14 @@ def test_it_runs_and_reports_without_the_private_folder(detector, tmp_path):
     assert passed_on.ask(QUESTIONS, explain=False) == detector.ask(QUESTIONS, explain=False)
     judged = passed_on.ask(QUESTIONS, quote_questions=True)
     features = [feature for each in judged for candidate in each.explanation for feature in candidate.features]
-    assert features and all(feature.promotes and not feature.fires_on for feature in features)
+    assert features and all(not feature.fires_on for feature in features)
     assert main(["report", str(folder)]) == 0 and not (folder / "private").exists()
     assert "ROC curves" in (folder / "report.html").read_text()
 
 
 def test_ask_quotes_fitting_questions_only_on_request(detector, capsys):
     ask = ["ask", str(detector.folder), QUESTIONS[0]]
-    assert main(ask) == 0 and "promotes" in (plain := capsys.readouterr().out) and "fires on" not in plain
+    assert main(ask) == 0 and "nats  feature" in (plain := capsys.readouterr().out) and "fires on" not in plain
     assert main([*ask, "--quote-questions"]) == 0 and "fires on" in capsys.readouterr().out
 
 

@@ -20,6 +20,7 @@ _SURE, _CERTAIN = math.log(0.5), math.log(0.9)
 _CLAUSE_END = re.compile(r"\n|[,;:!?](?=\s)|(?<!\b[A-Z])(?<!\b(?:St|Mt|Dr|Mr|Jr))\.(?=\s)|[，。；！？]")
 # "Hitchcock and stars" runs on past a name. "Bosnia and" does not, and there the model is certain.
 _NAME_END, _ASIDE = re.compile(r" [A-Z\d]\w*\Z"), re.compile(r" (?:and|but|in|on|at|with|who|which|when|because)\b")
+_UNFINISHED = re.compile(r"(?:^\s*|\b(?:a|an|the|of|to)|[(\ufffd])\Z")
 
 
 class _Turn(NamedTuple):
@@ -91,7 +92,8 @@ def _clause_length(model: Model, generation: Generation) -> int:
         said, next_log_prob = model.decode(token_ids[:count]), generation.log_probs[count]
         rest = clause[len(said) :]
         is_aside = _NAME_END.search(said) and _ASIDE.match(rest) and next_log_prob < _CERTAIN
-        runs_on = not (end or closed) and said.strip() and not rest[:1].isalnum() and next_log_prob < _SURE
+        between_words = not _UNFINISHED.search(said) and not rest[:1].isalnum()
+        runs_on = not (end or closed) and between_words and next_log_prob < _SURE
         if not rest or is_aside or runs_on:
             return count
     return len(token_ids)
@@ -102,7 +104,9 @@ def _distinct(answers: list[Continuation], prompt: str) -> list[Continuation]:
     lines = prompt.strip().splitlines() or [""]
     question = next((line for line in reversed(lines[-3:]) if "?" in line), lines[-1])
     kept = [greedy]
-    for answer in sorted((each for each in others if each.text.strip()), key=lambda each: -each.probability):
+    is_wordy = any(map(str.isalnum, greedy.text))  # then a comma is no answer
+    others = [each for each in others if (any(map(str.isalnum, each.text)) if is_wordy else each.text.strip())]
+    for answer in sorted(others, key=lambda each: -each.probability):
         if all(_are_rivals(answer, each, question) for each in kept):
             kept.append(answer)
     return kept

@@ -63,13 +63,17 @@ def contests(
     answers: Sequence[Sequence[Continuation]],
     saes: Sequence[Sae],
     count: int = 5,
+    from_prompt_end: bool = False,
 ) -> Iterator[ContestResult]:
-    """Each prompt's contest between the first two of its answers, with up to `count` features for each side."""
+    """Each prompt's contest between the first two of its answers, with up to `count` features for each side.
+
+    With `from_prompt_end`, the SAEs look at no token before the prompt's last.
+    """
     for prompt, weighed in zip(prompts, answers, strict=True):
         fork = Fork.of(prompt, weighed[0].token_ids, weighed[1].token_ids)
         layers = [sae.layer for sae in saes]
         found = model.attribute(fork.text, (fork.first, fork.second), layers) if saes else None
-        views = [_View(sae, found) for sae in saes if found]
+        views = [_View(sae, found, max(len(prompt) - 1, 1) if from_prompt_end else 1) for sae in saes if found]
         described = [view for view in views if view.describes_text]
         features = _ranked([row for view in described for row in view.features()], _MEASURED_FOR_EACH_NAMED * count)
         by_layer = {sae.layer: sae for sae in saes}
@@ -119,12 +123,12 @@ def named_answers(model: Model, prompt: Sequence[int], texts: Sequence[str]) -> 
 class _View:
     """The text as one SAE sees it."""
 
-    def __init__(self, sae: Sae, found: Attribution) -> None:
+    def __init__(self, sae: Sae, found: Attribution, start: int) -> None:
         self.sae, self._states, self._gradients = sae, found.states[sae.layer], found.gradients[sae.layer]
         self._errors, shares = sae.errors(self._states)
         # Attention sinks, the first token among them, have states of many times the usual size. No SAE is made for them.
         norms = np.linalg.norm(self._states, axis=1)
-        self._ordinary = 1 + np.flatnonzero(norms[1:] <= _SINK_NORMS * norms[-1])
+        self._ordinary = start + np.flatnonzero(norms[start:] <= _SINK_NORMS * norms[-1])
         self._described = self._ordinary[shares[self._ordinary] <= MOST_UNEXPLAINED]
         self.unexplained = float(shares[-1]) if len(self._ordinary) else math.nan
         """At the token where the answers part, or over the whole text, whichever is worse."""

@@ -1,11 +1,10 @@
 """Short answers with vectors added to one block's output. Steered and unsteered ones share their passes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,15 +38,6 @@ def steer(
         Steered(rules.answer(baseline), list(map(rules.answer, steered)), [divergences.found[each] for each in steered])
         for baseline, *steered in groups
     ]
-
-
-def logit_shifts(model: Model, questions: Questions, layer: int, vectors: Any, tokens: np.ndarray) -> np.ndarray:
-    """[questions, v, t]: how each vector, at the last prompt token, moves the logits of tokens [questions, t]."""
-    groups = in_groups(model.steered_requests(questions, layer, vectors), len(vectors) + 1)
-    requests = [replace(each, logits=row) for group, row in zip(groups, tokens.tolist(), strict=True) for each in group]
-    found: Any = [reading.logits for reading in model.read(requests, positions=[-1], log_probs=False)]
-    logits = np.reshape(found, (len(questions), len(vectors) + 1, -1))
-    return logits[:, 1:] - logits[:, :1]
 
 
 class _Divergences:

@@ -8,7 +8,7 @@ from os.path import commonprefix
 import numpy as np
 from torch import Tensor
 
-from rivalry.answering.model import Model, in_groups, steps
+from rivalry.answering.model import Model, steps
 from rivalry.answering.texts import Answer
 from rivalry.engine.records import Generation, Request
 from rivalry.engine.tokens import STAND_IN
@@ -34,7 +34,6 @@ class Trace:
     probabilities: np.ndarray
     entropies: np.ndarray
     """Of each step's whole distribution, in nats."""
-    top_tokens: np.ndarray
     top_probabilities: np.ndarray
     """[steps, ALTERNATIVES], likeliest first."""
     states: np.ndarray
@@ -69,14 +68,6 @@ def trace(
     return [traces[generation] for generation in stream.generations]
 
 
-def continue_from(model: Model, questions: Questions, first_tokens: np.ndarray) -> list[list[Answer]]:
-    """For each question, the greedy answer that follows each of its first_tokens [questions, n]."""
-    openings = zip(model.tokenize(questions), first_tokens.tolist(), strict=True)
-    requests = [Request(prompt, forced=[token]) for prompt, tokens in openings for token in tokens]
-    written = model.generate(requests, model.rules.max_tokens, stop=model.rules.line_ended)
-    return [list(map(model.rules.answer, group)) for group in in_groups(written, first_tokens.shape[1])]
-
-
 def forced_tokens(model: Model, answer: str) -> tuple[int, ...]:
     """The tokens with which the model would give `answer` after the prompt, and end the line."""
     ending = model.render(dict.fromkeys(model.prompt.columns, "x"))[-20:]
@@ -103,7 +94,7 @@ def _summarise(model: Model, generation: Generation, by_step: dict[int, tuple[np
     # What was said starts at the last prompt token, and goes on through the answer.
     asked, said = states[:-written], states[-written:][: length + 1]
     places = [asked.mean(0), asked[-_QUESTION_END_TOKENS:].mean(0), said[0], said[min(1, len(said) - 1)], said[-1]]
-    entropies, top_tokens, top_probabilities = map(np.stack, zip(*by_step.values(), strict=True))
+    entropies, top_probabilities = map(np.stack, zip(*by_step.values(), strict=True))
     return Trace(
         answer=model.rules.answer(generation),
         prompt_tokens=len(generation.prompt_ids),
@@ -111,14 +102,13 @@ def _summarise(model: Model, generation: Generation, by_step: dict[int, tuple[np
         length=length,
         probabilities=np.exp(generation.log_probs),
         entropies=entropies,
-        top_tokens=top_tokens,
         top_probabilities=top_probabilities,
         states=np.stack(places),
     )
 
 
 class _Distributions:
-    """Each step's entropy, and its likeliest tokens with their probabilities."""
+    """Each step's entropy, and its likeliest tokens' probabilities."""
 
     def __init__(self) -> None:
         self.by_step: dict[Generation, dict[int, tuple[np.ndarray, ...]]] = defaultdict(dict)
@@ -127,6 +117,6 @@ class _Distributions:
         logs = logits.log_softmax(-1)
         probabilities = logs.exp()
         top = probabilities.topk(ALTERNATIVES)
-        figures = [each.cpu().numpy() for each in (-(probabilities * logs).nansum(-1), top.indices, top.values)]
+        figures = [each.cpu().numpy() for each in (-(probabilities * logs).nansum(-1), top.values)]
         for generation, *found in zip(generations, *figures, strict=True):
             self.by_step[generation][len(generation.token_ids)] = tuple(found)

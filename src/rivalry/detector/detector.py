@@ -14,7 +14,7 @@ from rivalry.answering.model import Model
 from rivalry.answering.tracing import forced_tokens, trace
 from rivalry.detector.budget import clears
 from rivalry.detector.evidence import Evidence, from_traces
-from rivalry.detector.explanation import Candidate, Explainer, public_labels
+from rivalry.detector.explanation import Candidate, explain_answers
 from rivalry.detector.predictor import Predictor
 from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
 from rivalry.engine.loading import is_same_model
@@ -23,7 +23,8 @@ from rivalry.questions.cells import cell_text, one_line
 from rivalry.questions.grading import grade, same_answer
 from rivalry.questions.prompts import Prompt, Questions
 from rivalry.results.detector import SAE, WEIGHTS, read_labels, read_whole
-from rivalry.results.detector_card import Card, Predicts
+from rivalry.results.detector_card import Card, FeatureLabels, Predicts
+from rivalry.sae.sae import Sae
 from rivalry.sae.sources import load_sae
 from rivalry.store.digests import digest
 
@@ -126,16 +127,18 @@ class Detector:
         return model
 
     @cached_property
-    def explainer(self) -> Explainer:
-        """What finds an answer's rivals, and the features that push for each."""
+    def sae(self) -> Sae | None:
+        """The SAE whose features explanations name. None if it does not describe the model's states."""
         stored = self.card.sae
-        sae = load_sae(self.folder / SAE, device=self.checkpoint.device) if stored.describes_states else None
-        labels = read_labels(self.folder, self.card) or public_labels(self.model)
-        return Explainer(self.model, sae, stored.layer, labels)
+        return load_sae(self.folder / SAE, device=self.checkpoint.device) if stored.describes_states else None
+
+    @cached_property
+    def _labels(self) -> FeatureLabels | None:
+        return read_labels(self.folder, self.card)
 
     def warm_up(self) -> None:
         """Load now what is otherwise loaded on first use."""
-        _ = self.explainer
+        _ = self.model, self.sae
 
     def ask(
         self,
@@ -254,11 +257,8 @@ class Detector:
         found: dict[int, list[Candidate]] = {}
         for start in range(0, len(rows), _EXPLAINED_AT_ONCE):
             some = rows[start : start + _EXPLAINED_AT_ONCE]
-            asked = evidence.rows(some)
-            states = asked.states("prompt end", self.card.layers.index(self.explainer.layer))
-            explained = self.explainer.explain(
-                [fields[row] for row in some], np.stack(asked.table["first_tokens"].tolist()), states, quote
-            )
+            said, labels = evidence.table["tokens"].iloc[some].tolist(), self._labels if quote else None
+            explained = explain_answers(self.model, self.sae, [fields[row] for row in some], said, labels)
             found.update(zip(some.tolist(), explained, strict=True))
         return found
 

@@ -73,7 +73,6 @@ def from_traces(traces: Sequence[Trace]) -> Evidence:
             "probabilities": each.probabilities,
             "entropies": each.entropies,
             "runners_up": each.top_probabilities[:, 1],
-            "first_tokens": each.top_tokens[0],
             "first_probabilities": each.top_probabilities[0],
         }
         for each in traces

@@ -164,11 +164,10 @@ class Fitting:
         sae = self._given_sae or self._train_sae(fitted_on, place)
         features, health = sae.measure(data.evidence.rows(held).states("prompt end", place))
         explaining = ExplainingSae(layer=self._sae_layer, unexplained_variance=health.unexplained_variance)
-        labels = FeatureLabels(fires_on={}, openings=[])
+        labels = FeatureLabels(fires_on={})
         if explaining.describes_states:
             table["rivalry"] = rankable(prompt_rivalry(features, sae.decoder))
-            first_tokens = np.stack(fitted_on.table["first_tokens"].tolist())
-            labels = label_features(sae, fitted_on.states("prompt end", place), texts[fitting].tolist(), first_tokens)
+            labels = label_features(sae, fitted_on.states("prompt end", place), texts[fitting].tolist())
 
         weights = weights_digest(save(predictor.arrays))
         sizes = {part: len(data.split.rows(part)) for part in (FITTING, BUDGET, HELD_OUT)}

@@ -47,7 +47,7 @@ class Engine:
         self.network = Network(self.module)
         self.depth, self.width = checkpoint.depth, checkpoint.width
         self.context_length = int(min(self.network.context_length, _MOST_TOKENS))
-        self.tokens = Tokens(self.tokenizer, checkpoint.name, self.module.get_input_embeddings().weight.shape[0])
+        self.tokens = Tokens(self.tokenizer, checkpoint.label, self.module.get_input_embeddings().weight.shape[0])
         listed = np.atleast_1d(self.module.generation_config.eos_token_id).tolist()
         self.end_tokens = {*listed, self.tokenizer.eos_token_id, *self.tokens.end_of_turn()} - {None}
         """The ids that end a generation."""

@@ -86,7 +86,7 @@ def describe_judgement(judgement: dict[str, Any], card: Card) -> str:
     """`judgement` is as JSON has it. Users' and models' text is quoted with escapes, so that it can't drive the terminal."""
     meaning = "it is right" if card.predicts == "correct" else "sampled answers agree"
     own = ", ".join(f"{name} {judgement[column]:.2f}" for column, name in OWN_CONFIDENCE.items())
-    named = card.sae.describes_states
+    named = any(candidate["features"] for candidate in judgement["explanation"])
     lines = [
         f"Answer: {judgement['answer']!r}",
         f"Probability that {meaning}: {judgement['p_correct']:.2f} ({own})",
@@ -98,9 +98,11 @@ def describe_judgement(judgement: dict[str, Any], card: Card) -> str:
     for candidate in judgement["explanation"]:
         lines.append(f"  {candidate['answer']!r} (the model's probability {candidate['probability']:.3f})")
         for feature in candidate["features"]:
-            tokens = ", ".join(repr(token.strip() or token) for token in feature["promotes"][:4])
-            lines.append(
-                f"    {feature['push']:+.2f} logits  feature {feature['layer']}/{feature['feature']} promotes {tokens}"
-            )
-            lines += [f"{'':18}fires on {question!r:.90}" for question in feature["fires_on"][:2]]
-    return "\n".join(lines if named else [*lines, _no_features(card)])
+            words = ", ".join(word.strip() for word in feature["promotes"][:4])
+            name = f"feature {feature['layer']}/{feature['feature']}"
+            lines.append(f"    {feature['push']:+.2f} nats  {name}{words and f', which promotes {words}'}")
+            lines += [f"{'':16}fires on {question!r:.90}" for question in feature["fires_on"][:2]]
+    if not named and len(judgement["explanation"]) > 1:
+        unfit = "The SAE does not describe this question, so no features are named."
+        lines.append(unfit if card.sae.describes_states else _no_features(card))
+    return "\n".join(lines)

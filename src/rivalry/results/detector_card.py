@@ -123,5 +123,3 @@ class FeatureLabels(_Record):
 
     fires_on: dict[int, list[str]]
     """The questions on which each feature is strongest."""
-    openings: list[int]
-    """The tokens with which their answers may open."""
