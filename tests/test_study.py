@@ -16,10 +16,12 @@ from sklearn.metrics import roc_auc_score
 import rivalry
 from rivalry import RivalryError
 from rivalry.answering.steering import Steered
+from rivalry.inputs.sae_commands import train_saes
 from rivalry.questions.prompts import PAPER_PROMPT
 from rivalry.report.explorers import explorer_data
 from rivalry.report.figures import FIGURES
 from rivalry.report.wording import terminal_summary
+from rivalry.settings.model import TrainingOptions
 from rivalry.settings.study import resolve
 from rivalry.study import prediction, published, reduction, steering
 from rivalry.study.folder import claim_folder
@@ -87,7 +89,7 @@ def test_poorly_matched_controls_are_a_reason_for_doubt(study):
 def test_the_corpus_holds_no_measured_question(small, tmp_path):
     setup = Setup(resolve(small))
     assert len(setup.saes.trained_on) == 200
-    reused = Setup(resolve(small | {"sae": setup.training.cache_folder}))
+    reused = Setup(resolve(small | {"sae": setup.training.cache_folders[0]}))
     assert reused.questions == setup.questions and setup.saes.trained_on.isdisjoint(q.key for q in setup.questions)
 
 
@@ -291,3 +293,17 @@ def test_a_real_model(tmp_path):
     assert found.summary["checks"]["accuracy"] > 0.1 and found.summary["checks"]["degenerate_answers"] < 0.1
     assert roc_auc_score(table["correct"].astype(bool), -table["entropy"]) > 0.6
     assert found.tables["health"]["unexplained_variance"].max() < 0.5 and np.isfinite(table["rivalry"]).all()
+
+
+def test_a_study_trains_three_saes_a_layer_and_its_seed_reaches_them(small, copied_survey, tmp_path):
+    _, survey = copied_survey
+    assert len({layers[1].sae_fingerprint for layers in survey.seeds}) == 3
+    folders = [Setup(resolve(small | {"seed": seed})).training.cache_folders for seed in (0, 1, -1)]
+    assert len({folder for three in folders for folder in three}) == 9
+    options = {name: value for name, value in small.items() if name in TrainingOptions.model_fields} | {"layers": [1]}
+    for seed in (0, 1):
+        folder, _ = train_saes(TrainingOptions.checked(options | {"seed": seed}), None, None)
+        assert folder == folders[seed][0]
+        assert (rivalry.load_sae(folder, 1).fingerprint == survey.layers[1].sae_fingerprint) == (seed == 0)
+    with pytest.raises(RivalryError, match="another seed"):
+        train_saes(TrainingOptions.checked(options), None, folder)

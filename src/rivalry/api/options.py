@@ -54,14 +54,14 @@ class _Shared(TypedDict, total=False):
     """Features that it keeps active on a token."""
     sae_steps: int
     """Its training steps, of 256 tokens each."""
+    seed: int
+    """Fixes every random choice."""
     sae: Any
     """A SAELens release, or a folder or Hub repository of SAEs. With none, SAEs are trained for the model."""
     sae_ids: Sequence[str]
     """Which SAEs of the release or folder, where it has several for a layer."""
     limit: int | None
     """Measure this many questions and draw no more."""
-    seed: int
-    """Fixes every random choice."""
     answer_tokens: int
     """The longest answer."""
 

@@ -31,19 +31,19 @@ def train_saes(options: TrainingOptions, corpus: Path | None, out: Path | None) 
     else:
         raise RivalryError(f"The corpus {corpus} is empty.")
     training = Training(options, inputs, material)
-    folder = out.expanduser() if out else training.cache_folder
+    folder = out.expanduser() if out else training.cache_folders[0]
     with closing(inputs):
-        training.complete(folder)
+        training.complete([folder])
         return folder, _health(inputs, SaeSource(folder, inputs.checkpoint, training.layers), SaeOptions())
 
 
 def default_saes(options: dict[str, Any]) -> Path:
-    """The folder of the SAEs that the model's default study uses. They are trained on first use."""
+    """The folder of the first seed's SAEs in the model's default study. They are trained on first use."""
     checked = TrainingOptions.checked(options)
     with closing(Inputs(checked)) as inputs:
         training = Training(checked, inputs, reserve(inputs.question_set.questions, checked.corpus_size))
-        training.complete(training.cache_folder)
-        return training.cache_folder
+        training.complete(training.cache_folders)
+        return training.cache_folders[0]
 
 
 def check_saes(options: SaeOptions) -> pd.DataFrame:

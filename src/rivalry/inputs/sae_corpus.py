@@ -1,7 +1,7 @@
 """What SAEs are trained on, and the folder and cache that they are kept in."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from rivalry.questions.prompts import Prompt
 from rivalry.questions.sources import load_questions
 from rivalry.questions.table import Question
 from rivalry.sae.trained import MANIFEST, is_damaged, write_trained
-from rivalry.sae.training import train_topk
+from rivalry.sae.training import train_topk, training_seed
 from rivalry.settings.model import TrainingOptions
 from rivalry.store.digests import digest
 from rivalry.store.files import atomically, cache_root, check_writable, read_manifest
@@ -38,7 +38,7 @@ class Corpus:
 
 
 def reserve(questions: Sequence[Question], size: int) -> Corpus:
-    """A share of the questions, topped up from `facts`. It ignores the seed, so studies share their SAEs."""
+    """A share of the questions, topped up from `facts`. It ignores the seed, so all seeds measure the same questions."""
     keys = sorted({question.key for question in questions})
     reserved = set(keys[: min(size, int(RESERVED_SHARE * len(keys)))])
     own = [question for question in questions if question.key in reserved]
@@ -49,9 +49,9 @@ def reserve(questions: Sequence[Question], size: int) -> Corpus:
 
 
 class Training:
-    """One recipe: a model, a corpus and an SAE shape. Its folder has a subfolder for each layer."""
+    """One recipe: a model, a corpus and an SAE shape. Each seed's folder has a subfolder for each layer."""
 
-    def __init__(self, options: TrainingOptions, inputs: Inputs, corpus: Corpus) -> None:
+    def __init__(self, options: TrainingOptions, inputs: Inputs, corpus: Corpus, seeds: int = 1) -> None:
         checkpoint = inputs.checkpoint
         self._options, self._inputs, self._checkpoint, self._corpus = options, inputs, checkpoint, corpus
         self.layers = sorted(set(options.layers or spread_layers(checkpoint.depth)))
@@ -59,7 +59,7 @@ class Training:
             checkpoint.check_layer(layer)
         blank = dict.fromkeys(Prompt(inputs.prompt).columns, "")  # top-up questions lack the user's columns
         self._fields = [blank | question.fields for question in corpus.questions]
-        self.recipe = {
+        recipe = {
             "revision": checkpoint.revision,
             "dtype": checkpoint.dtype,
             "corpus": digest(corpus.text, options.corpus_size) if corpus.text else digest(inputs.prompt, self._fields),
@@ -67,51 +67,49 @@ class Training:
             "k": options.sae_k,
             "steps": options.sae_steps,
         }
+        self._seeds = [training_seed(options.seed, number) for number in range(seeds)]
+        self._recipes = [recipe | ({"seed": seed} if seed else {}) for seed in self._seeds]
+        name = Path(checkpoint.name).name
+        self.cache_folders = [cache_root() / "saes" / f"{name}-{digest(_VERSION, each)}" for each in self._recipes]
 
-    @property
-    def cache_folder(self) -> Path:
-        return cache_root() / "saes" / f"{Path(self._checkpoint.name).name}-{digest(_VERSION, self.recipe)}"
-
-    def complete(self, folder: Path) -> None:
-        """Train the layers that `folder` lacks."""
-        if folder != self.cache_folder:  # that one's name says whose it is
-            self._check_owner(folder)
-        for stored in (folder / f"layer_{layer}" for layer in self.layers):
-            if stored.exists() and is_damaged(stored):
-                progress.note(f"The SAE {stored} is damaged, and will be trained again.")
-                shutil.rmtree(stored)
-        missing = [layer for layer in self.layers if not (folder / f"layer_{layer}").exists()]
+    def complete(self, folders: Sequence[Path]) -> None:
+        """Train the layers that each seed's folder lacks. The model reads the corpus once for them all."""
+        missing = [(number, layer) for number, folder in enumerate(folders) for layer in self._lacking(folder, number)]
         if not missing:
             return
-        check_writable(folder)
-        states, is_prompt_end = self._capture(missing)
+        layers = sorted({layer for _, layer in missing})
+        states, is_prompt_end = self._capture(layers)
         options, checkpoint = self._options, self._checkpoint
         keys = sorted({question.key for question in self._corpus.questions})
         with progress.bar("Training SAEs", len(missing) * options.sae_steps) as advance:
-            for place, layer in enumerate(missing):
+            for number, layer in missing:
                 sae = train_topk(
-                    states[:, place],
+                    states[:, layers.index(layer)],
                     is_prompt_end,
                     options.sae_width,
                     options.sae_k,
                     options.sae_steps,
                     checkpoint.device,
                     advance,
+                    self._seeds[number],
                 )
                 sae.cfg.metadata.model_name = checkpoint.label
                 sae.cfg.metadata.hook_name = f"blocks.{layer}.hook_resid_post"
                 sae.cfg.metadata.prepend_bos = False
-                if not (folder / f"layer_{layer}").exists():  # another study may have got there first
-                    with atomically(folder / f"layer_{layer}") as draft:
-                        write_trained(draft, sae, self.recipe, keys)
+                if not (place := folders[number] / f"layer_{layer}").exists():  # another study may have got there first
+                    with atomically(place) as draft:
+                        write_trained(draft, sae, self._recipes[number], keys)
 
-    def _check_owner(self, folder: Path) -> None:
-        for entry in folder.glob("[!.]*"):
-            if not (entry / MANIFEST).is_file():
-                raise RivalryError(f"{folder} holds other files, such as {entry.name}. Choose another --out.")
-            stored = read_manifest(entry / MANIFEST, recipe=dict)["recipe"]
-            if differing := [name for name in self.recipe if stored.get(name) != self.recipe[name]]:
-                raise RivalryError(f"{folder} holds SAEs of another {' and '.join(differing)}. Choose another --out.")
+    def _lacking(self, folder: Path, number: int) -> list[int]:
+        if folder != self.cache_folders[number]:  # that one's name says whose it is
+            _check_owner(folder, self._recipes[number])
+        for stored in (folder / f"layer_{layer}" for layer in self.layers):
+            if stored.exists() and is_damaged(stored):
+                progress.note(f"The SAE {stored} is damaged, and will be trained again.")
+                shutil.rmtree(stored)
+        if missing := [layer for layer in self.layers if not (folder / f"layer_{layer}").exists()]:
+            check_writable(folder)
+        return missing
 
     def _capture(self, layers: list[int]) -> tuple[torch.Tensor, torch.Tensor]:
         workers, text = self._inputs.workers(), self._corpus.text
@@ -121,6 +119,15 @@ class Training:
             jobs = (partial(read, texts=shard, layers=layers) for shard in in_shards(texts, _SHARD))
             states, is_prompt_end = zip(*workers.map(jobs, advance), strict=True)
         return torch.cat(states), torch.cat(is_prompt_end)
+
+
+def _check_owner(folder: Path, recipe: Mapping[str, object]) -> None:
+    for entry in folder.glob("[!.]*"):
+        if not (entry / MANIFEST).is_file():
+            raise RivalryError(f"{folder} holds other files, such as {entry.name}. Choose another --out.")
+        stored = read_manifest(entry / MANIFEST, recipe=dict)["recipe"]
+        if differing := [name for name in {**recipe, "seed": 0} if stored.get(name) != recipe.get(name)]:
+            raise RivalryError(f"{folder} holds SAEs of another {' and '.join(differing)}. Choose another --out.")
 
 
 def spread_layers(depth: int) -> list[int]:

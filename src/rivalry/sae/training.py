@@ -7,11 +7,17 @@ from torch import Tensor
 
 from rivalry.engine.devices import fast_in_bfloat16
 from rivalry.progress import Advance, silent
+from rivalry.stats.streams import random_stream
 
 BATCH = 256
 _LEARNING_RATE = 2e-3
 _INITIAL_NORM = 0.3
 _OUTLIER_NORMS = 10
+
+
+def training_seed(seed: int, number: int = 0) -> int:
+    """PyTorch's seed for one of the SAEs that the option `seed` stands for. The default's first has 0."""
+    return int(random_stream(seed, "sae", number).integers(1, 2**32)) if seed or number else 0
 
 
 def train_topk(
@@ -22,6 +28,7 @@ def train_topk(
     steps: int,
     device: str,
     advance: Advance = silent,
+    seed: int = 0,
 ) -> Any:
     """A SAELens TopK SAE for states [tokens, model width].
 
@@ -37,7 +44,7 @@ def train_topk(
     odds = torch.ones(len(states))
     if 0 < is_prompt_end.sum() < len(states):
         odds[is_prompt_end] = (~is_prompt_end).sum() / is_prompt_end.sum()
-    generator = torch.Generator().manual_seed(0)
+    generator = torch.Generator().manual_seed(seed)
     order = torch.multinomial(odds, steps * BATCH, replacement=True, generator=generator).view(steps, BATCH)
     centre = states[is_prompt_end].mean(0) if is_prompt_end.any() else states.mean(0)
     states = states - centre
@@ -48,7 +55,7 @@ def train_topk(
         d_in=states.shape[1], d_sae=width, k=k, aux_loss_coefficient=0, decoder_init_norm=_INITIAL_NORM
     )
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
+        torch.default_generator.manual_seed(seed)
         sae = TopKTrainingSAE(config).to(device)
     schedule = SAETrainerConfig(
         total_training_samples=steps * BATCH,

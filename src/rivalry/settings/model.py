@@ -17,6 +17,7 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 SaeIds = Annotated[tuple[str, ...], BeforeValidator(split_commas)]
 _Address = Annotated[Name | None, BeforeValidator(lambda value: "local" if value is True else value or None)]
+_Seed = Annotated[int, Field(ge=-(2**63), le=2**64 - 1)]
 Layers = Annotated[
     tuple[Annotated[int, Field(ge=0, le=9999)], ...],
     BeforeValidator(expand_ranges),
@@ -96,6 +97,8 @@ class TrainingOptions(ShapeOptions):
 
     corpus_size: QuestionCount = 1500
     """Questions, or passages of a text, to train SAEs on."""
+    seed: _Seed = 0
+    """Fixes every random choice."""
 
 
 class SourceOptions(ModelOptions):
@@ -107,7 +110,7 @@ class SourceOptions(ModelOptions):
     """Which SAEs of the release or folder, where it has several for a layer."""
     limit: Annotated[QuestionCount | None, OR_NONE] = None
     """Measure this many questions and draw no more."""
-    seed: Annotated[int, Field(ge=-(2**63), le=2**64 - 1)] = 0
+    seed: _Seed = 0
     """Fixes every random choice."""
 
 

@@ -25,6 +25,7 @@ from rivalry.study.contrast import Contrast
 from rivalry.workers.local import Workers
 
 _TRIED_FIRST = 100
+_SAE_SEEDS = 3
 
 
 class Setup:
@@ -47,24 +48,29 @@ class Setup:
         self._grade = cache(grader or grade)
 
         self._saes_are_objects = objects.sae is not None
-        self._kept_saes: Path | None = None
+        self._kept_saes: list[Path] = []
         self.training: Training | None = None
         if settings.sae is None:
             corpus = reserve(self.question_set.questions, settings.corpus_size)
-            self.training = Training(settings, self.inputs, corpus)
+            self.training = Training(settings, self.inputs, corpus, _SAE_SEEDS)
             self.layers, corpus_keys = self.training.layers, {question.key for question in corpus.questions}
         else:
             self.layers, corpus_keys = list(self.saes.ids), self.saes.trained_on
         self.questions = self.inputs.unseen_questions(corpus_keys, settings.seed)
 
     @cached_property
-    def saes(self) -> SaeSource:
-        """Those that were given, or else ones trained on first use."""
+    def sae_seeds(self) -> list[SaeSource]:
+        """Each seed's SAEs: three sets that are trained on first use, or else the one that was given."""
         if self.training:
-            folder = self._kept_saes or self.training.cache_folder
-            self.training.complete(folder)
-            return SaeSource(folder, self.checkpoint, self.training.layers)
-        return self.inputs.given_saes(self.settings)
+            folders = self._kept_saes or self.training.cache_folders
+            self.training.complete(folders)
+            return [SaeSource(folder, self.checkpoint, self.training.layers) for folder in folders]
+        return [self.inputs.given_saes(self.settings)]
+
+    @property
+    def saes(self) -> SaeSource:
+        """The first seed's, which serve wherever features are listed by number."""
+        return self.sae_seeds[0]
 
     @cached_property
     def workers(self) -> Workers:
@@ -87,16 +93,21 @@ class Setup:
                 for layer in self.layers:
                     self.saes.load(layer).save(draft)
         if self.training:
-            if not folder.exists():
-                with atomically(folder) as draft:
-                    for name in self.saes.ids.values():  # with their manifests, which name the corpus
-                        shutil.copytree(self.training.cache_folder / name, draft / name)
-                del self.saes
-            self._kept_saes = folder
+            cached = self.training.cache_folders
+            kept = [folder, *(folder.with_name(f"{folder.name}-{seed}") for seed in range(1, len(cached)))]
+            missing = [seed for seed, place in enumerate(kept) if not place.exists()]
+            if missing:
+                self.training.complete([cached[seed] if seed in missing else place for seed, place in enumerate(kept)])
+            for seed in missing:
+                with atomically(kept[seed]) as draft:
+                    for name in (f"layer_{layer}" for layer in self.layers):  # with manifests, which name the corpus
+                        shutil.copytree(cached[seed] / name, draft / name)
+            self._kept_saes = kept
+            vars(self).pop("sae_seeds", None)
 
-    def sae(self, layer: int) -> Sae:
-        """One layer's SAE, loaded anew: together they may not fit in memory."""
-        return self.saes.load(layer, self.settings.gate)
+    def sae(self, layer: int, seed: int = 0) -> Sae:
+        """The SAE that gave `survey.seeds[seed][layer]`, loaded anew: together they may not fit in memory."""
+        return self.sae_seeds[seed].load(layer, self.settings.gate)
 
     def grade(self, question: Question, answer: str) -> bool | None:
         """By the user's grader, or else by ours."""

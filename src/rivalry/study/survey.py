@@ -54,7 +54,8 @@ class Survey:
 
     questions: list[Question]
     table: pd.DataFrame
-    layers: dict[int, Layer]
+    seeds: list[dict[int, Layer]]
+    """Each SAE seed's layers. SAEs that the user gave count as one seed."""
     groups: np.ndarray
     device: str
     """Where the statistics run."""
@@ -62,8 +63,18 @@ class Survey:
     """Of the stored answers and features, and the settings that they came from."""
 
     @property
+    def layers(self) -> dict[int, Layer]:
+        """The first seed's, which serve wherever features are listed by number."""
+        return self.seeds[0]
+
+    @property
+    def group_names(self) -> np.ndarray:
+        """Each question's group, as the report names it."""
+        return self.table["group"].to_numpy(dtype=object)
+
+    @property
     def health(self) -> list[LayerHealth]:
-        """Of each layer's SAE."""
+        """Of each layer's first SAE."""
         return [layer.health for layer in self.layers.values()]
 
     @property
@@ -82,20 +93,24 @@ def take_survey(setup: Setup, folder: RunFolder) -> Survey:
     questions = setup.questions[: len(table)]
     if setup.grader_name:
         _check_grades(setup, questions, table, folder)
-    layers, answers = {}, list(map(folder.digest, shards))
-    key = digest(_FEATURES_VERSION, setup.saes.fingerprint, setup.settings.gate, answers)
-    with progress.bar("Encoding features", len(setup.layers)) as advance:
-        for place, layer in enumerate(setup.layers):
-            states = partial(_read_states, folder, shards, place)
-            stage = folder.stage(f"features-{layer}", key, partial(_encode, setup, layer, states))
-            layers[layer] = _as_layer(stage, states)
-            advance(1)
+    seeds: list[dict[int, Layer]] = [{} for _ in setup.sae_seeds]
+    answers, encoded = list(map(folder.digest, shards)), []
+    with progress.bar("Encoding features", len(seeds) * len(setup.layers)) as advance:
+        for seed, source in enumerate(setup.sae_seeds):
+            key = digest(_FEATURES_VERSION, source.fingerprint, setup.settings.gate, answers)
+            for place, layer in enumerate(setup.layers):
+                name = f"features-{layer}-seed-{seed}" if seed else f"features-{layer}"
+                states = partial(_read_states, folder, shards, place)
+                stage = folder.stage(name, key, partial(_encode, setup, layer, seed, states))
+                seeds[seed][layer] = _as_layer(stage, states)
+                encoded.append(folder.digest(name))
+                advance(1)
     groups = codes(table["group"], len(table))
     # Groups that the file names are never pooled: that would let their templates back into the tests.
     named = setup.question_set.roles["group"]
     groups = groups if named else pool_rare(groups, _FEWEST_WITH_AN_OPENING)
-    content = digest(setup.identity, answers, [folder.digest(f"features-{layer}") for layer in layers])
-    return Survey(questions, table, layers, groups, setup.checkpoint.device, content)
+    content = digest(setup.identity, answers, encoded)
+    return Survey(questions, table, seeds, groups, setup.checkpoint.device, content)
 
 
 def _check_grades(setup: Setup, questions: list[Question], table: pd.DataFrame, folder: RunFolder) -> None:
@@ -109,8 +124,8 @@ def _read_states(folder: RunFolder, shards: list[str], place: int) -> np.ndarray
     return np.concatenate([folder.read_column(shard, "states", place) for shard in shards])
 
 
-def _encode(setup: Setup, layer: int, states: Callable[[], np.ndarray]) -> Stage[_Encoded]:
-    sae, rows = setup.sae(layer), states()
+def _encode(setup: Setup, layer: int, seed: int, states: Callable[[], np.ndarray]) -> Stage[_Encoded]:
+    sae, rows = setup.sae(layer, seed), states()
     activations, health = sae.measure(rows)
     arrays = to_arrays(activations) | {
         "rivalry": prompt_rivalry(activations, sae.decoder, setup.checkpoint.device),

@@ -1,0 +1,111 @@
+"""One effect from several SAE seeds that were measured on the same questions.
+
+Resampling the questions once for all seeds gives the error that they share, and the part of their differences that
+another draw of questions would change. What is left of their spread is the seeds' own. It rests on few seeds, so it
+widens the interval by Student's t. The two margins add in squares (Banerjee 1961).
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from rivalry.stats import bootstrap
+from rivalry.stats.bootstrap import Estimate
+
+Statistic = Callable[[np.ndarray], np.ndarray]
+"""From weights [draws, questions] to each seed's figure [seeds, draws]. The first draw is the sample itself."""
+
+OTHER_GROUPS = "(other groups)"
+_MOST_GROUPS = 20
+_FEWEST_IN_A_GROUP = 10
+_GROUP_COLUMNS = ["group", "scope", "questions", "effect", "low", "high", "p_value"]
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """An effect's mean over seeds, and how far it depends on any one seed or group."""
+
+    estimate: Estimate
+    by_seed: list[float]
+    by_group: pd.DataFrame
+    """An estimate for each `group` and `scope`: on its questions "alone", and "without" them."""
+    rests_on: str | None
+    """The group without which a significant effect is lost."""
+
+
+def pool(statistic: Statistic, groups: Sequence[str], random: np.random.Generator, null: float = 0.0) -> Pooled:
+    """The effect over seeds, by group, and with each group left out. `groups` names each question's."""
+    weights = sample_and_resamples(len(groups), random)
+    figures = statistic(weights)
+    estimate = over_seeds(figures, null)
+    table = by_group(groups, lambda kept: over_seeds(statistic(weights * kept), null))
+    return Pooled(estimate, figures[:, 0].tolist(), table, resting_group(estimate, table, null))
+
+
+def mean_of(values: np.ndarray) -> Statistic:
+    """The statistic for the mean of values [seeds, questions]. NaN marks a question that a seed did not measure."""
+    measured, filled = ~np.isnan(values), np.nan_to_num(values)
+
+    def statistic(weights: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            return (filled @ weights.T) / (measured @ weights.T)
+
+    return statistic
+
+
+def sample_and_resamples(rows: int, random: np.random.Generator) -> np.ndarray:
+    """Weights [1 + draws, rows]: all ones, and then each resample's."""
+    return np.vstack([np.ones(rows, np.float32), bootstrap.resamples(rows, random)])
+
+
+def over_seeds(figures: np.ndarray, null: float = 0.0) -> Estimate:
+    """The mean of [seeds, 1 + draws]: each seed's figure, then its value on resamples that all seeds share.
+
+    A seed without a figure is left out. With one seed, this is the plain percentile bootstrap.
+    """
+    figures = figures[~np.isnan(figures[:, 0])]
+    if not len(figures):
+        return bootstrap.estimate(np.nan, np.empty(0))
+    effects, resampled = figures[:, 0], figures[:, 1:][:, ~np.isnan(figures[:, 1:]).any(axis=0)]
+    draws = np.sort(resampled.mean(axis=0))
+    if len(draws) > 1 and (error := seed_error(effects, resampled)):
+        margins = error * stdtrit(len(effects) - 1, np.arange(1, len(draws) + 1) / (len(draws) + 1))
+        middle = np.median(draws)
+        draws = middle + np.sign(margins) * np.hypot(draws - middle, margins)
+    return bootstrap.estimate(effects.mean(), draws, null)
+
+
+def seed_error(effects: np.ndarray, draws: np.ndarray) -> float:
+    """The standard error that seeds add to the mean of `effects`, beyond what their draws [seeds, draws] show."""
+    if len(effects) < 2:
+        return 0.0
+    from_questions = (draws - draws.mean(axis=1, keepdims=True)).var(axis=0, ddof=1).mean()
+    return float(np.sqrt(max(effects.var(ddof=1) - from_questions, 0) / len(effects)))
+
+
+def by_group(groups: Sequence[str], estimate: Callable[[np.ndarray], Estimate]) -> pd.DataFrame:
+    """The `estimate` of a mask of questions, on each group alone and without it. Small groups count as one."""
+    names = pd.Series(list(groups), dtype=object)
+    sizes = names.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    shown = sizes.index[sizes >= _FEWEST_IN_A_GROUP][:_MOST_GROUPS]
+    members = {name: (names == name).to_numpy() for name in shown} | {OTHER_GROUPS: ~names.isin(shown).to_numpy()}
+    rows = [
+        {"group": name, "scope": scope, "questions": kept.sum(), **estimate(kept)}
+        for name, inside in members.items()
+        if inside.any() and not inside.all()
+        for scope, kept in (("alone", inside), ("without", ~inside))
+    ]
+    return pd.DataFrame(rows, columns=_GROUP_COLUMNS)
+
+
+def resting_group(estimate: Estimate, table: pd.DataFrame, null: float = 0.0) -> str | None:
+    """Of the groups without which an interval that is clear of `null` reaches it, the one that carries the most."""
+    if not (estimate["low"] > null or estimate["high"] < null):
+        return None
+    sign = np.sign(estimate["effect"] - null)
+    without = table[(table["scope"] == "without") & (table["group"] != OTHER_GROUPS)].dropna(subset="effect")
+    lost = without[sign * (without["low" if sign > 0 else "high"] - null) <= 0]
+    return None if lost.empty else str(lost["group"][(sign * lost["effect"]).idxmin()])

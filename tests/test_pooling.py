@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from rivalry.stats import bootstrap
+from rivalry.stats.pooling import OTHER_GROUPS, mean_of, over_seeds, pool, sample_and_resamples
+
+
+def test_one_seed_and_copies_of_it_give_the_plain_bootstrap():
+    values = np.random.default_rng(0).normal(0.2, 1, 80)
+    plain = bootstrap.mean(values, np.random.default_rng(1))
+    for copies in (1, 3):  # seeds share their questions, so three alike are no more evidence than one
+        pooled = pool(mean_of(np.tile(values, (copies, 1))), ["all"] * 80, np.random.default_rng(1))
+        assert pooled.estimate == pytest.approx(plain) and pooled.by_group.empty and pooled.rests_on is None
+
+
+@pytest.mark.parametrize("seed_spread", [0, 0.1, 0.3, 1])
+def test_the_level_holds_however_far_seeds_differ(seed_spread):
+    random = np.random.default_rng(0)
+    weights = sample_and_resamples(100, random)[:400]
+    trials = random.normal(size=(600, 3, 100)) + random.normal(size=(600, 1, 100))
+    trials += random.normal(0, seed_spread, (600, 3, 1))
+    estimates = [over_seeds(mean_of(values)(weights)) for values in trials]
+    assert 0.01 < np.mean([estimate["p_value"] <= 0.05 for estimate in estimates]) < 0.08
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_effect_in_one_group_rests_on_it_and_one_in_all_does_not(sign):
+    groups = np.repeat(["a", "b", "c", "rare"], [60, 60, 60, 3])
+    noise = np.random.default_rng(0).normal(size=(3, len(groups)))
+    noise[1, ::4] = np.nan
+    in_one, in_all = (
+        pool(mean_of(noise + sign * effect), groups, np.random.default_rng(0)) for effect in (3 * (groups == "b"), 1)
+    )
+    assert (in_one.rests_on, in_all.rests_on) == ("b", None)
+    table = in_one.by_group.set_index(["group", "scope"])
+    assert table.loc["b", "alone"]["effect"] == pytest.approx(3 * sign, abs=0.3)
+    assert table.loc[OTHER_GROUPS, "without"]["questions"] == 180
+    assert np.mean(in_one.by_seed) == pytest.approx(in_one.estimate["effect"])
