@@ -157,3 +157,19 @@ def test_a_relu_gate_needs_a_plain_encoder(architecture):
 def test_saelens_is_imported_only_when_an_sae_is_loaded():
     code = "import sys, rivalry; rivalry.load_sae, rivalry.Sae, rivalry.Model; sys.exit('sae_lens' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_trainers_gradients_are_autograds_through_saelens(monkeypatch):
+    from sae_lens import TopKTrainingSAE, TopKTrainingSAEConfig
+
+    from rivalry.sae import training
+
+    monkeypatch.setattr(training, "fast_in_bfloat16", lambda _: False)
+    torch.manual_seed(0)
+    sae, states = TopKTrainingSAE(TopKTrainingSAEConfig(d_in=12, d_sae=40, k=24)), torch.randn(30, 12)
+    weights = [sae.W_enc, sae.b_enc, sae.W_dec, sae.b_dec]
+    for weight in weights:
+        weight.data.normal_()
+    expected = torch.autograd.grad((sae.decode(sae.encode(states)) - states).square().sum(1).mean(), weights)
+    found = training.gradients(states, 24, sae.W_enc.data.T, *(weight.data for weight in weights[1:]))
+    torch.testing.assert_close([found[0].T, *found[1:]], list(expected), rtol=1e-3, atol=1e-2)

@@ -1,9 +1,10 @@
-"""Training one TopK SAE, with SAELens, on activations that are already captured."""
+"""Training one TopK SAE, in SAELens's architecture, on activations that are already captured."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from rivalry.engine.devices import fast_in_bfloat16
 from rivalry.progress import Advance, silent
@@ -34,8 +35,7 @@ def train_topk(
 
     A study reads the last prompt token alone, so such tokens fill half of each batch.
     """
-    from sae_lens import SAETrainer, TopKTrainingSAE, TopKTrainingSAEConfig
-    from sae_lens.config import SAETrainerConfig
+    from sae_lens import TopKTrainingSAE, TopKTrainingSAEConfig
 
     states = states.float()
     norms = states.norm(dim=1)
@@ -57,23 +57,49 @@ def train_topk(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         sae = TopKTrainingSAE(config).to(device)
-    schedule = SAETrainerConfig(
-        total_training_samples=steps * BATCH,
-        train_batch_size_samples=BATCH,
-        lr=_LEARNING_RATE,
-        lr_end=0.0,
-        lr_warm_up_steps=steps // 20,
-        lr_decay_steps=steps // 3,
-        device=device,
-        autocast=fast_in_bfloat16(device),
-    )
-    trainer = SAETrainer(schedule, sae, (states[batch] for batch in order))
-    trainer.optimizer.param_groups[0]["fused"] = device != "mps"
-    with torch.enable_grad():
-        for batch in trainer.data_provider:
-            trainer.step(batch)
-            trainer.n_training_steps += 1
-            advance(1)
+    _descend(sae, states, order, advance)
     sae.fold_activation_norm_scaling_factor(scale)
     sae.b_dec.data += centre.to(device)
     return sae
+
+
+def _descend(sae: Any, states: Tensor, order: Tensor, advance: Advance) -> None:
+    """Adam on the squared error, with the rate warmed up over a twentieth of the steps and lowered over the last third."""
+    weights = [sae.W_enc.data.T.contiguous(), sae.b_enc.data, sae.W_dec.data, sae.b_dec.data]
+    optimizer, steps = torch.optim.Adam(weights, fused=states.device.type != "mps"), len(order)
+    for step, batch in enumerate(order):
+        for weight, gradient in zip(weights, gradients(states[batch], sae.cfg.k, *weights), strict=True):
+            weight.grad = gradient
+        ramps = (step + 1) / max(steps // 20, 1), (steps - step) / max(steps // 3, 1)
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(1, *ramps)
+        optimizer.step()
+        advance(1)
+    sae.W_enc.data = weights[0].T.contiguous()
+
+
+def gradients(
+    states: Tensor, k: int, encoder: Tensor, encoder_bias: Tensor, decoder: Tensor, decoder_bias: Tensor
+) -> list[Tensor]:
+    """Of the mean squared error, for each weight. Both matrices are [features, width].
+
+    Only k features a row have a gradient, so each product after the first sums k rows, as in EleutherAI's sparsify.
+    Autograd would make them dense, or take several times as long over the sparse ones.
+    """
+    inputs, device = states - decoder_bias, states.device.type
+    with torch.autocast(device, torch.bfloat16, enabled=fast_in_bfloat16(device)):
+        before = (encoder @ inputs.T).T + encoder_bias
+    active = (before * decoder.norm(dim=1)).topk(k, sorted=False).indices  # [rows, k]
+    values = before.gather(1, active).relu().requires_grad_()
+    with torch.enable_grad():
+        decoded = embedding_bag(active, decoder, per_sample_weights=values, mode="sum")
+    errors = (decoded.detach() - inputs) * (2 / len(states))
+    (slopes,) = torch.autograd.grad(decoded, values, errors)
+    slopes *= values > 0
+    features, places = active.ravel().sort(stable=True)
+    starts = torch.searchsorted(features, torch.arange(len(encoder), device=states.device))
+
+    def by_feature(rows: Tensor, amounts: Tensor) -> Tensor:
+        return embedding_bag(places // k, rows, starts, per_sample_weights=amounts.ravel()[places], mode="sum")
+
+    of_bias = by_feature(torch.ones_like(inputs[:, :1]), slopes)[:, 0]
+    return [by_feature(inputs, slopes), of_bias, by_feature(errors, values.detach()), errors.sum(0) - of_bias @ encoder]
