@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 import rivalry
-from rivalry.stats.excess import common_features, compare_layers
+from rivalry.stats.excess import common_features, permuted_excesses
 from rivalry.stats.groups import balanced_thirds, codes
 from rivalry.stats.published import mann_whitney_p, sample_pairs
 from rivalry.stats.ranking import predictability
@@ -55,13 +55,8 @@ def whole_procedure(study, layers, groups, random):
         sides, strata = balanced_thirds(entropy + random.normal(size=len(rows)), groups[rows], lengths[rows])
         used = sides != 0
         features = [common_features(layer[rows[used]]) for layer in layers]
-        significant += (
-            min(
-                test.p_value
-                for test in compare_layers(features, sides[used] > 0, groups[rows[used]], 99, seed, strata=strata[used])
-            )
-            <= 0.05
-        )
+        excesses = permuted_excesses([features], sides[used] > 0, groups[rows[used]], 99, seed, strata=strata[used])
+        significant += min(test.p_value for test in excesses.compare()) <= 0.05
     print(f"All {len(layers)} layers, balanced thirds: significant in {significant / SPLITS:.1%}", flush=True)
 
 

@@ -10,6 +10,10 @@ from reference import Reference
 
 import rivalry
 from rivalry.questions.prompts import DEFAULT_PROMPT, PAPER_PROMPT
+from rivalry.settings.study import resolve
+from rivalry.study.folder import claim_folder
+from rivalry.study.setup import Setup
+from rivalry.study.survey import take_survey
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
@@ -67,6 +71,20 @@ def small(llama, question_file):
 @pytest.fixture(scope="session")
 def study(small, tmp_path_factory):
     return rivalry.run_study(**small, out=tmp_path_factory.mktemp("runs") / "study")
+
+
+@pytest.fixture
+def run(small, tmp_path, monkeypatch):
+    """Runs a study like the shared one, without the figure files, which take most of its time."""
+    monkeypatch.setattr("rivalry.report.exports.save_figures", lambda *_: None)
+    return lambda out="run", **changes: rivalry.run_study(**small | changes, out=tmp_path / out)
+
+
+@pytest.fixture(scope="module")
+def copied_survey(study, small, tmp_path_factory):
+    setup = Setup(resolve(small | {"out": shutil.copytree(study.folder, tmp_path_factory.mktemp("copy") / "run")}))
+    with claim_folder(setup) as folder:
+        return setup, take_survey(setup, folder)
 
 
 @pytest.fixture(scope="module")

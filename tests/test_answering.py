@@ -133,11 +133,11 @@ def test_samples_depend_on_the_seed_and_the_question_alone(llama):
 @pytest.mark.parametrize("every_token", [True, False])
 def test_steered_answers_and_divergence_equal_hooks(llama, every_token):
     model, reference = Model(llama, PAPER_PROMPT), Reference(llama, PAPER_PROMPT)
-    own_vectors = directions(tiny.WIDTH, [8.0] * 6).view(2, 3, -1)
+    own_vectors = directions(tiny.WIDTH, [8.0] * 6).split([2, 1, 3])
     results = steer(model, QUESTIONS[:3], 1, own_vectors, every_token)
     for place, (question, result) in enumerate(zip(QUESTIONS, results, strict=False)):
         before = reference.look(question)[0]
-        for vector, answer, divergence in zip(own_vectors[:, place], result.answers, result.divergences, strict=True):
+        for vector, answer, divergence in zip(own_vectors[place], result.answers, result.divergences, strict=True):
             with reference.steering(1, vector, every_token):
                 assert answer.text == reference.greedy(question).split("\n")[0].strip()
                 after = reference.look(question)[0]

@@ -2,7 +2,23 @@ import numpy as np
 import pytest
 
 from rivalry.stats import bootstrap
-from rivalry.stats.pooling import OTHER_GROUPS, mean_of, over_seeds, pool, sample_and_resamples
+from rivalry.stats.pooling import OTHER_GROUPS, crossed_mean_of, over_seeds, pool, sample_and_resamples
+
+
+def mean_of(values):
+    """Of [seeds, questions]."""
+    return lambda weights: np.nan_to_num(values) @ weights.T / (~np.isnan(values) @ weights.T)
+
+
+def test_steering_intervals_count_the_spread_between_pairs():
+    random = np.random.default_rng(10)
+    weights, trials = sample_and_resamples(30, random), random.normal(size=(100, 1, 20, 30))
+    trials += random.normal(size=(100, 1, 20, 1)) + random.normal(size=(100, 1, 1, 30))
+    trials[random.random(trials.shape) < 0.5] = np.nan
+    estimates = [over_seeds(crossed_mean_of(values, random)(weights)) for values in trials]
+    assert sum(each["p_value"] <= 0.05 for each in estimates) <= 10
+    assert estimates[0]["effect"] == pytest.approx(np.nanmean(trials[0]), abs=1e-5)
+    assert over_seeds(crossed_mean_of(random.normal(1, size=(1, 20, 30)), random)(weights))["low"] > 0.7
 
 
 def test_one_seed_and_copies_of_it_give_the_plain_bootstrap():

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 import rivalry
 from rivalry.stats import bootstrap, pairs
 from rivalry.stats.arrays import to_device
-from rivalry.stats.excess import compare_layers, random_dictionary
+from rivalry.stats.excess import permuted_excesses, random_dictionary
 from rivalry.stats.groups import balanced_thirds, centre_within, codes
 from rivalry.stats.measures import low_tails
 from rivalry.stats.ranking import auroc, calibration_error, predictability
@@ -58,7 +58,9 @@ def test_the_level_holds(null):
 def test_correction_over_layers_raises_p_values_and_widens_intervals():
     random = np.random.default_rng(2)
     layers, groups = [independent(random, 0.3) for _ in range(6)], np.zeros(200, dtype=int)
-    alone, together = (compare_layers(some, UNCERTAIN, groups, 199, 0)[0] for some in (layers[:1], layers))
+    alone, together = (
+        permuted_excesses([some], UNCERTAIN, groups, 199, 0).compare()[0] for some in (layers[:1], layers)
+    )
     assert together.gap == alone.gap and together.p_value > alone.p_value and together.low < alone.low
 
 
@@ -78,7 +80,7 @@ def test_statistics_on_a_device_equal_those_on_the_processor():
     features, groups, decoder = independent(random, 0.03, 300), np.arange(200) // 50, random.normal(size=(300, 8))
 
     def statistics(device):
-        (test,) = compare_layers([features], UNCERTAIN, groups, 99, 0, device=device)
+        (test,) = permuted_excesses([[features]], UNCERTAIN, groups, 99, 0, device=device).compare()
         found = pairs.Correlations(features, groups, device).most_negative(20)
         scores = rivalry.prompt_rivalry(features, decoder, device)
         return np.concatenate([astuple(test), found.to_numpy().ravel(), scores])
@@ -146,7 +148,30 @@ def test_controls_fire_as_often_and_are_no_rivals():
     features = [table[["feature_a", "feature_b"]].to_numpy() for table in (rivals, controls)]
     assert [len(np.unique(both)) for both in features] == [20, 20] and len(np.unique(features)) == 40
     assert np.abs(correlations.rates[features[0]] - correlations.rates[features[1]]).max() < 0.03
-    assert controls["correlation"].min() > -0.02 > rivals["correlation"].max()
+    against_rivals = correlations.of_pairs(features[0].ravel(), features[1][:, ::-1].ravel())
+    assert np.abs(against_rivals).max() < 0.05 < -rivals["correlation"].max()
+
+
+def test_a_templates_feature_that_is_split_in_two_is_marked():
+    random = np.random.default_rng(0)
+    template, share, first = np.arange(600) < 150, random.uniform(0.1, 0.9, 600), random.random(600) < 0.5
+    split, exclusive = [template * share, template * (1 - share)], [template & first, template & ~first]
+    activations = sparse.csr_array(np.column_stack([*split, *exclusive, independent(random, 0.5, 2, 600)]))
+    listed = pd.DataFrame({"feature_a": [0, 2, 4], "feature_b": [1, 3, 5]})
+    assert pairs.is_split(activations, listed).tolist() == [True, False, False]
+
+
+def test_a_gap_that_one_sae_seed_alone_shows_is_not_significant():
+    random, groups = np.random.default_rng(0), np.zeros(200, dtype=int)
+    plain = [independent(random, 0.5) for _ in range(5)]
+    wins = (random.random((200, 1)) < 0.5) == (np.arange(plain[0].shape[1]) % 2 == 0)
+    planted = [np.where(UNCERTAIN[:, None], each * wins, each) for each in plain[:3]]
+    alone, one_of_three, in_all = (
+        permuted_excesses([[each] for each in seeds], UNCERTAIN, groups, 199, 0).compare()[0]
+        for seeds in (planted[:1], planted[:1] + plain[3:], planted)
+    )
+    assert max(alone.p_value, in_all.p_value) <= 0.05 < one_of_three.p_value
+    assert min(alone.low, in_all.low) > 0 > one_of_three.low
 
 
 def test_removal_takes_the_weaker_rival_and_a_control_of_like_size():
@@ -169,15 +194,6 @@ def test_auroc_equals_scikit_learn_with_ties_weights_and_groups():
         weights=[labels[p].sum() * (~labels[p]).sum() for p in parts],
     )
     assert auroc(scores + 10 * groups, labels, groups) == pytest.approx(within)
-
-
-def test_steering_intervals_count_the_spread_between_pairs():
-    random = np.random.default_rng(10)
-    trials = (
-        random.normal(size=(20, 1)) + random.normal(size=(1, 30)) + random.normal(size=(20, 30)) for _ in range(100)
-    )
-    assert sum(bootstrap.crossed_mean(values, random)["p_value"] <= 0.05 for values in trials) <= 10
-    assert bootstrap.crossed_mean(random.normal(1, size=(20, 30)), random)["low"] > 0.7
 
 
 def test_calibration_error():

@@ -16,32 +16,15 @@ from sklearn.metrics import roc_auc_score
 import rivalry
 from rivalry import RivalryError
 from rivalry.answering.steering import Steered
-from rivalry.inputs.sae_commands import train_saes
 from rivalry.questions.prompts import PAPER_PROMPT
 from rivalry.report.explorers import explorer_data
 from rivalry.report.figures import FIGURES
 from rivalry.report.wording import terminal_summary
-from rivalry.settings.model import TrainingOptions
 from rivalry.settings.study import resolve
+from rivalry.stats.ranking import auroc
 from rivalry.study import prediction, published, reduction, steering
-from rivalry.study.folder import claim_folder
 from rivalry.study.setup import Setup
-from rivalry.study.survey import take_survey
 from rivalry.study.verdicts import judge
-
-
-@pytest.fixture
-def run(small, tmp_path, monkeypatch):
-    """Runs a study like the shared one, without the figure files, which take most of its time."""
-    monkeypatch.setattr("rivalry.report.exports.save_figures", lambda *_: None)
-    return lambda out="run", **changes: rivalry.run_study(**small | changes, out=tmp_path / out)
-
-
-@pytest.fixture(scope="module")
-def copied_survey(study, small, tmp_path_factory):
-    setup = Setup(resolve(small | {"out": shutil.copytree(study.folder, tmp_path_factory.mktemp("copy") / "run")}))
-    with claim_folder(setup) as folder:
-        return setup, take_survey(setup, folder)
 
 
 def assert_no_nan(study):
@@ -55,7 +38,9 @@ def test_a_study_is_whole(study):
     assert not any(
         "skipped" in values for part in ("published", "controlled") for values in study.summary[part].values()
     )
-    assert {path.stem for path in (study.folder / "figures").glob("*.png")} == set(FIGURES)
+    assert {path.stem for path in (study.folder / "figures").glob("*.png")} == {
+        name for name in FIGURES if not name.startswith("named")
+    }
     record = json.loads((study.folder / "run.json").read_text())
     assert record["format"] == 2 and record["settings"]["seed"] == 0 and record["versions"]["torch"]
     assert study.summary["controlled"]["steering"]["changed_at_zero_strength"] == 0
@@ -70,15 +55,17 @@ def test_the_summary_follows_from_the_questions_table(study):
     expected = roc_auc_score(used["published_correct"].astype(bool), -used["published_rivalry"])
     assert summary["published"]["prediction"]["auroc"]["minus rivalry"] == pytest.approx(expected)
     reporting = table[(table["part"] == "reporting") & table["correct"].notna()]
-    overall = study.tables["prediction"].set_index(["signal", "scope"]).loc["rivalry", "overall"]
-    assert overall["effect"] == pytest.approx(roc_auc_score(reporting["correct"].astype(bool), reporting["rivalry"]))
+    first_seed = auroc(*(reporting[name].to_numpy() for name in ("rivalry", "correct", "group")))
+    assert study.verdicts[2]["by_seed"][0] == pytest.approx(first_seed)
+    for verdict in study.verdicts:
+        assert len(set(verdict["by_seed"])) == 3 and verdict["effect"] == pytest.approx(np.mean(verdict["by_seed"]))
 
 
 def test_steering_is_reported_on_questions_that_chose_nothing(study):
     answers = study.tables["steered_answers"]
     assert set(study.questions["part"][answers["row"]]) == {"reporting"} and set(answers["sign"]) == {1, -1}
     changed = answers.groupby("kind")["changed"].mean()
-    assert study.verdicts[1]["effect"] == pytest.approx(changed["rival"] - changed["matched"])
+    assert study.verdicts[1]["by_seed"][0] == pytest.approx(changed["rival"] - changed["matched"])
 
 
 def test_poorly_matched_controls_are_a_reason_for_doubt(study):
@@ -124,6 +111,7 @@ def test_a_tiny_run_says_that_it_is_too_small(run, limit):
     found = run(limit=limit)
     assert_no_nan(found)
     assert len(found.questions) == limit and all("too small to tell" in v["detail"] for v in found.verdicts)
+    assert {verdict["verdict"] for verdict in found.verdicts + found.named_verdicts} == {"not tested"}
 
 
 @pytest.mark.parametrize(("grade", "word"), [(True, "right"), (False, "wrong")])
@@ -151,9 +139,9 @@ def test_our_analysis_counts_the_same_answer_once_and_the_papers_does_not(run, m
 def test_a_steered_answer_has_changed_only_where_it_says_something_else(copied_survey, monkeypatch):
     texts = ["Truman Capote.", "Truman Capote. The name of the author of", "truman capote", "Harper Lee."]
     before, *after = (SimpleNamespace(text=text) for text in texts)
-    monkeypatch.setattr(steering, "steer_in_shards", lambda *_: [[Steered(before, after, [0, 0, 0])]])
-    labels = pd.MultiIndex.from_product([range(3)], names=["pair"])
-    assert steering._steer(*copied_survey, 1, [0], None, labels, "")["changed"].tolist() == [False, False, True]
+    monkeypatch.setattr(steering, "steer_in_shards", lambda *_: [Steered(before, after, [0, 0, 0])])
+    pushes = pd.DataFrame([{"row": 0, "size": 1, "axis": np.ones(2)}] * 3)
+    assert steering._steer(*copied_survey, 1, pushes, "")["changed"].tolist() == [False, False, True]
 
 
 @pytest.mark.parametrize(
@@ -221,7 +209,8 @@ def test_removing_a_rival_removes_what_it_adds_to_the_decoded_state(run, tmp_pat
     monkeypatch.setattr(reduction, "steer_in_shards", partial(record, steered, reduction.steer_in_shards))
     found = run(sae=tmp_path / "sae", layers=[1])
 
-    ((setup, _, _, questions, _, (removals, controls)),) = steered
+    ((setup, _, questions, _, vectors),) = steered
+    removals, controls = np.swapaxes(vectors, 0, 1)
     states = torch.tensor(
         np.stack([each.states[0] for each in setup.workers.call(rivalry.Model.respond, questions, [1])])
     )
@@ -269,16 +258,6 @@ def test_the_paper_preset_on_a_tiny_gemma(tmp_path, question_file):
     assert len(list((found.folder / "figures").glob("paper_*.pdf"))) == 6
 
 
-@pytest.mark.parametrize(
-    ("effect", "p_value", "expected"), [(0.6, 0.01, "supported"), (0.4, 0.01, "contradicted"), (0.6, 0.2, "not shown")]
-)
-def test_verdicts_follow_the_primary_test(effect, p_value, expected):
-    test = {"effect": effect, "low": 0, "high": 1, "p_value": p_value}
-    confidence = {"signal": "answer probability", "within_groups": test, "added": {"within groups": test}}
-    values = {"layer": 1, "within_groups": test, "better_confidence": confidence}
-    assert judge({"skipped": "few"}, {"skipped": "few"}, values, None)[2]["verdict"] == expected
-
-
 def test_a_real_model(tmp_path):
     sizes = {"limit": 150, "corpus_size": 150, "sae_steps": 80, "sae_width": 512, "pairs": 5, "steered_questions": 4}
     found = rivalry.run_study(
@@ -293,17 +272,3 @@ def test_a_real_model(tmp_path):
     assert found.summary["checks"]["accuracy"] > 0.1 and found.summary["checks"]["degenerate_answers"] < 0.1
     assert roc_auc_score(table["correct"].astype(bool), -table["entropy"]) > 0.6
     assert found.tables["health"]["unexplained_variance"].max() < 0.5 and np.isfinite(table["rivalry"]).all()
-
-
-def test_a_study_trains_three_saes_a_layer_and_its_seed_reaches_them(small, copied_survey, tmp_path):
-    _, survey = copied_survey
-    assert len({layers[1].sae_fingerprint for layers in survey.seeds}) == 3
-    folders = [Setup(resolve(small | {"seed": seed})).training.cache_folders for seed in (0, 1, -1)]
-    assert len({folder for three in folders for folder in three}) == 9
-    options = {name: value for name, value in small.items() if name in TrainingOptions.model_fields} | {"layers": [1]}
-    for seed in (0, 1):
-        folder, _ = train_saes(TrainingOptions.checked(options | {"seed": seed}), None, None)
-        assert folder == folders[seed][0]
-        assert (rivalry.load_sae(folder, 1).fingerprint == survey.layers[1].sae_fingerprint) == (seed == 0)
-    with pytest.raises(RivalryError, match="another seed"):
-        train_saes(TrainingOptions.checked(options), None, folder)

@@ -133,7 +133,11 @@ class Model(Engine):
     def flips(self, questions: Questions, layer: int, vectors: Any, advance: Advance = silent) -> np.ndarray:
         """[vectors, questions]: whether the greedy text changes when a vector is added to the output of
         block `layer`, at the last prompt token and at every generated one. Texts compare as in the paper."""
-        requests = self.steered_requests(questions, layer, vectors)
+        self.checkpoint.check_layer(layer)
+        if not len(matrix := as_matrix(vectors, "vectors")) or matrix.shape[1] != self.width:
+            raise RivalryError(f"vectors must have the shape [1 or more, {self.width}], not {matrix.shape}.")
+        variants = [[], *([Add(layer, vector, FROM_THE_LAST_TOKEN)] for vector in matrix)]
+        requests = [Request(prompt, added) for prompt in self.tokenize(questions) for added in variants]
         stream, size = self.stream(requests, self.rules.max_tokens, log_probs=False), len(vectors) + 1
         groups = in_groups(stream.generations, size)
         baselines = {each: group[0] for group in groups for each in group}
@@ -143,29 +147,6 @@ class Model(Engine):
                     stream.cancel(generation)
         flipped = [[_compared(each.text) != _compared(base.text) for each in steered] for base, *steered in groups]
         return np.array(flipped, dtype=bool).reshape(len(questions), len(vectors)).T
-
-    def steered_requests(
-        self, questions: Questions, layer: int, vectors: Any, positions: Any = FROM_THE_LAST_TOKEN
-    ) -> list[Request]:
-        """For each question, its prompt unsteered, and then under each of `vectors`.
-
-        They are [vectors, width], or [vectors, questions, width] where each question has its own.
-        """
-
-        def adds(some: Any) -> list[list[Add]]:
-            if not len(matrix := as_matrix(some, "vectors")) or matrix.shape[1] != self.width:
-                raise RivalryError(f"vectors must have the shape [1 or more, {self.width}], not {matrix.shape}.")
-            return [[Add(layer, vector, positions)] for vector in matrix]
-
-        self.checkpoint.check_layer(layer)
-        prompts = self.tokenize(questions)
-        if np.ndim(vectors) == 3 and np.shape(vectors)[1] != len(prompts):
-            raise RivalryError(f"There are vectors for {np.shape(vectors)[1]} questions, and {len(prompts)} questions.")
-        by_question = zip(*map(adds, vectors), strict=True) if np.ndim(vectors) == 3 else [adds(vectors)] * len(prompts)
-        requests = []
-        for prompt, variants in zip(prompts, by_question, strict=True):
-            requests += [Request(prompt), *(Request(prompt, each) for each in variants)]
-        return requests
 
     def use_format_1_rules(self) -> None:
         """Read answers as a detector of format 1 was calibrated on them."""

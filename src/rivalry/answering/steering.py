@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import islice
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from rivalry.answering.model import FROM_THE_LAST_TOKEN, Model, in_groups, run
+from rivalry.answering.model import FROM_THE_LAST_TOKEN, Model, run
 from rivalry.answering.texts import Answer
-from rivalry.engine.records import Generation
+from rivalry.engine.interventions import Add
+from rivalry.engine.records import Generation, Request
 from rivalry.progress import Advance, silent
 from rivalry.questions.prompts import Questions
 
@@ -25,15 +27,25 @@ class Steered:
 
 
 def steer(
-    model: Model, questions: Questions, layer: int, vectors: Any, every_token: bool = True, advance: Advance = silent
+    model: Model,
+    questions: Questions,
+    layer: int,
+    vectors: Sequence[np.ndarray],
+    every_token: bool = True,
+    advance: Advance = silent,
 ) -> list[Steered]:
-    """Each question's answer under each of `vectors`: [v, width], or [v, questions, width] to give every
-    question its own. With `every_token` off, only the last prompt token is steered."""
-    requests = model.steered_requests(questions, layer, vectors, FROM_THE_LAST_TOKEN if every_token else [-1])
+    """Each question's answer under each of its own `vectors`. Progress counts answers, the unsteered ones too.
+
+    With `every_token` off, only the last prompt token is steered.
+    """
+    positions, requests = FROM_THE_LAST_TOKEN if every_token else [-1], []
+    for prompt, added in zip(model.tokenize(questions), vectors, strict=True):
+        requests += [Request(prompt), *(Request(prompt, [Add(layer, vector, positions)]) for vector in added)]
     rules, divergences = model.rules, _Divergences()
     stream = model.stream(requests, rules.max_tokens, stop=rules.line_ended, watch=divergences.watch)
-    groups = divergences.groups = in_groups(stream.generations, len(vectors) + 1)
-    run(stream, len(vectors) + 1, advance)
+    written = iter(stream.generations)
+    groups = divergences.groups = [list(islice(written, 1 + len(added))) for added in vectors]
+    run(stream, 1, advance)
     return [
         Steered(rules.answer(baseline), list(map(rules.answer, steered)), [divergences.found[each] for each in steered])
         for baseline, *steered in groups
@@ -44,7 +56,7 @@ class _Divergences:
     """The first token's KL divergence from the baseline, taken while its logits pass by."""
 
     def __init__(self) -> None:
-        self.groups: list[Sequence[Generation]] = []
+        self.groups: list[list[Generation]] = []
         self.found: dict[Generation, float] = {}
         self._references: dict[Generation, Tensor] = {}
 

@@ -11,7 +11,7 @@ class _Shared(TypedDict, total=False):
     model: Any
     """A Hugging Face causal language model: a name or a folder."""
     questions: Any
-    """facts, popqa, or a CSV, TSV, JSON, JSON Lines, Parquet or Excel file."""
+    """facts, conflicts, popqa, or a CSV, TSV, JSON, JSON Lines, Parquet or Excel file."""
     layers: Sequence[int] | str | None
     """Blocks whose output is read, such as 0,8,16 or 0-5. By default the SAE's own, or six spread over the model."""
     prompt: str
@@ -85,6 +85,12 @@ class StudyOptions(_Shared, total=False):
     """Split questions by the entropy of first words, or of whole answers."""
     contrast: str | None
     """COLUMN=VALUE: split by this column instead. Rows with the value take the uncertain side."""
+    balance: Literal["group-and-length", "group", "none"]
+    """What the two conditions are made alike in. With less, a gap may come from that difference alone."""
+    rivals: Sequence[str] | None
+    """Two columns of candidate answers, such as memory,context. By default the model's own two compete."""
+    contests: int
+    """Contests between named rivals to steer, in each half."""
     pool: int
     """Questions to draw at first. More follow while a condition is short."""
     samples: int
@@ -102,7 +108,7 @@ class StudyOptions(_Shared, total=False):
     pairs: int
     """Rival pairs to steer along."""
     steered_questions: int
-    """Questions to steer."""
+    """Questions to steer each pair on. SAE seeds share them out."""
     multipliers: Sequence[float] | str
     """The paper's steering strengths, as multiples of the unit axis."""
     permutations: int

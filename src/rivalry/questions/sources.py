@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from rivalry.errors import RivalryError
+from rivalry.questions import conflicts
 from rivalry.questions.files import FileRows
 from rivalry.questions.merging import QuestionSet, to_questions
 from rivalry.questions.records import rows_from_python
@@ -14,10 +15,12 @@ FACTS = Path(__file__).with_name("facts.jsonl")
 
 
 def load_questions(source: Any, columns: Columns | None = None) -> QuestionSet:
-    """From `facts`, `popqa`, a path, or questions in Python."""
+    """From `facts`, `conflicts`, `popqa`, a path, or questions in Python."""
     columns = columns or Columns()
     if not isinstance(source, str | Path):
         return to_questions("questions", rows_from_python(source, columns.is_question), columns)
+    if source == conflicts.NAME:
+        return conflicts.make_conflicts(FileRows(FACTS, Columns().is_question), columns)
     if source == "facts":
         name, path = source, FACTS
     elif source == "popqa":

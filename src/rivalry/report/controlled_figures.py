@@ -35,8 +35,8 @@ def changed_answers(study: Run) -> Figure | None:
     data = table[table["measure"] == "changed"].assign(kind=table["kind"].str.replace(" - ", " − "))
     marks = intervals("x", "Answers changed", _ONE_COLOUR, "%", y=alt.Y("kind:N", sort=None, title=None))
     caption = (
-        f"Steering at {values['strength']:.1%} of the residual norm, in both signs, on questions that did not choose "
-        "the pairs. The verdict rests on rival − matched. The 95% intervals resample pairs and questions."
+        f"Steering at {values['strength']:.1%} of the residual norm, on questions that did not choose the pairs. "
+        "The verdict rests on rival − matched. The 95% intervals resample pairs and questions."
     )
     return figure("Changed answers", caption, data, reference(x=0), *marks, height=200)
 
@@ -70,7 +70,5 @@ def pair_properties(study: Run) -> Figure | None:
         y=rows,
         yOffset=alt.YOffset("outcome:N", sort=outcomes),
     )
-    caption = (
-        "Across the steered pairs, rival and matched. The 95% intervals are not corrected for trying four properties."
-    )
+    caption = "Across the steered pairs. The 95% intervals are not corrected for trying four properties."
     return figure("What predicts a pair's effect", caption, data, reference(x=0), *marks, height=200)

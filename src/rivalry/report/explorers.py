@@ -62,7 +62,8 @@ def _pairs(study: Run) -> pd.DataFrame:
     """Each layer's strongest pairs, and all those that were steered."""
     if (listed := study.tables.get("pairs")) is None:
         return pd.DataFrame(columns=_KEY)
-    parts = [listed.groupby("layer").head(_LISTED_PAIRS // listed["layer"].nunique())]
+    kinds = listed.groupby([name for name in ("layer", "split") if name in listed])
+    parts = [kinds.head(_LISTED_PAIRS // kinds.ngroups)]
     if (steered := study.tables.get("steered_pairs")) is not None:
         controls = steered[steered["kind"] == "matched"].set_index("pair")["changed"]
         rivals = steered[steered["kind"] == "rival"]

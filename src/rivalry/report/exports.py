@@ -11,8 +11,9 @@ import pandas as pd
 import vl_convert
 
 from rivalry.errors import printable
+from rivalry.report import named_wording
 from rivalry.report.charts import Figure
-from rivalry.report.wording import count_questions, unexplained_variances
+from rivalry.report.wording import count_questions, outcome, qualification, unexplained_variances
 from rivalry.results.run import Run
 from rivalry.store.files import as_json, write_bytes
 
@@ -28,6 +29,8 @@ _ACCENTS = dict(
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
 )
 _EFFECTS = ("Gap in excess rivalry", "Answers changed, rival less matched", "AUROC within groups")
+_BALANCED = {"group-and-length": "balanced on group and prompt length", "group": "balanced on group", "none": "drawn"}
+_NAMED_EFFECTS = ("More active, loser less bystander", "Loser wins, own axis less control")
 
 
 def save_figures(figures: dict[str, Figure], folder: Path) -> None:
@@ -72,14 +75,15 @@ def _latex_character(character: str) -> str:
 
 
 def latex_table(study: Run) -> str:
-    """The three verdicts."""
+    """The verdicts on the paper's claims, and then those on named rivals."""
     rows = []
-    for verdict, effect in zip(study.verdicts, _EFFECTS, strict=True):
+    for verdict, effect in zip(study.verdicts + study.named_verdicts, _EFFECTS + _NAMED_EFFECTS, strict=False):
         figures = ["--"] * 4
         if verdict["tested"]:
             interval = f"$[{verdict['low']:.3f}, {verdict['high']:.3f}]$"
             figures = [str(verdict["layer"]), f"${verdict['effect']:.3f}$", interval, f"${verdict['p_value']:.3f}$"]
-        rows.append(" & ".join([escape_latex(verdict["claim"]), effect, *figures, verdict["verdict"]]) + r" \\")
+        found = escape_latex(outcome(verdict) + qualification(verdict).replace('"', ""))
+        rows.append(" & ".join([escape_latex(verdict["claim"]), effect, *figures, found]) + r" \\")
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs, graphicx}.",
@@ -123,21 +127,30 @@ def methods_paragraph(study: Run) -> str:
         + (f"; on average they left {np.mean(unexplained):.0%} of the variance unexplained." if unexplained else "."),
         "The questions were split at random into a half for choosing layers, pairs and strengths, and a half for reporting.",
     ]
+    if (seeds := summary["sae"].get("seeds", 1)) > 1:
+        sentences.append(f"Each effect is the mean over {seeds} SAE seeds, and its interval includes their spread.")
     if "skipped" not in rivalry:
+        balanced = _BALANCED[settings.get("balance", "group-and-length")]
         sides = (
             f"given by {settings['contrast']}" if settings["contrast"] else "from the top and bottom thirds of entropy"
         )
         sentences.append(
-            f"Using both halves, two conditions of {rivalry['questions_a_side']} questions each, {sides}, were balanced "
-            "on group and prompt length. We compared their 5th-percentile feature correlations, each less a shuffled "
+            f"Using both halves, two conditions of {rivalry['questions_a_side']} questions each, {sides}, were {balanced}. "
+            "We compared their 5th-percentile feature correlations, each less a shuffled "
             f"baseline, by a two-sided test with {settings['permutations']} permutations within strata, "
             "corrected over layers by the maximum statistic."
         )
     if "skipped" not in steering:
+        way = (
+            "in both signs, against non-rival pairs matched on firing rate"
+            if first_format
+            else "each on questions where it fired, from its more active feature to the other, against the axis from "
+            "that feature to an uncorrelated one matched on firing rate"
+        )
         sentences.append(
             f"We steered {steering['questions']} reporting questions at block {steering['layer']} along "
-            f"{steering['pairs']} rival axes, in both signs, at {steering['strength']:.1%} of the median residual norm, "
-            "against non-rival pairs matched on firing rate; intervals resample pairs and questions."
+            f"{steering['pairs']} rival axes at {steering['strength']:.1%} of the median residual norm, {way}; "
+            "intervals resample pairs and questions."
         )
     if "skipped" not in prediction:
         rule = "on whole words" if first_format else "by feature-rivalry's rule-based grader"
@@ -152,4 +165,4 @@ def methods_paragraph(study: Run) -> str:
                 "Its baseline was the better of softmax confidence and the whole answer's probability, "
                 f"which was {confidence['signal']}."
             )
-    return printable(" ".join(sentences))
+    return printable(" ".join(sentences + named_wording.methods(study)))

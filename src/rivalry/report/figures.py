@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from rivalry.report import controlled_figures as controlled
+from rivalry.report import named_figures as named
 from rivalry.report import published_figures as published
 from rivalry.report.charts import Figure
 from rivalry.results.run import Run
@@ -19,6 +20,10 @@ FIGURES: dict[str, Callable[[Run], Figure | None]] = {
     "controlled_2_changed_answers": controlled.changed_answers,
     "controlled_3_signals": controlled.signals,
     "pair_properties": controlled.pair_properties,
+    "named_1_loser_wins": named.loser_wins,
+    "named_2_loser_fires": named.loser_fires,
+    "named_3_settled": named.settled,
+    "named_4_both_ways": named.both_ways,
 }
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rivalry.report import exports, wording
+from rivalry.report import exports, named_wording, wording
 from rivalry.report.explorers import explorer_data
 from rivalry.report.figures import study_figures
 from rivalry.results.run import FIGURES, LATEX, METHODS, REPORT, SPREADSHEET, Run
@@ -32,6 +32,7 @@ def render(template: str, **context: Any) -> str:
         loader=PackageLoader("rivalry.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters["show"] = _show
+    environment.filters |= {each.__name__: each for each in (wording.outcome, wording.qualification, wording.evidence)}
     return environment.get_template(template).render(context, vega=_vega)
 
 
@@ -49,6 +50,7 @@ def write_report(study: Run) -> Path:
         study=study,
         figures=figures,
         overview=wording.overview(study),
+        named_findings=named_wording.findings(study),
         paper=wording.published_results(study),
         latex=latex,
         methods=methods,
@@ -60,4 +62,6 @@ def write_report(study: Run) -> Path:
 
 def notebook_summary(study: Run) -> str:
     """The verdicts, as a notebook shows them."""
-    return render("notebook.html", study=study, overview=wording.overview(study))
+    return render(
+        "notebook.html", study=study, overview=wording.overview(study), findings=named_wording.findings(study)
+    )

@@ -1,7 +1,10 @@
 """Results as sentences, the same in the terminal and on the page."""
 
+from rivalry.errors import printable
+from rivalry.report import named_wording
 from rivalry.results.run import Run
 from rivalry.results.summary import PublishedPrediction, PublishedRivalry, PublishedSteering, Skipped
+from rivalry.results.verdict import Verdict
 
 
 def count_questions(count: int) -> str:
@@ -59,11 +62,38 @@ def _prediction(values: PublishedPrediction | Skipped) -> str:
     return f"AUROC is {auroc['minus rivalry']:.3f} for minus the rivalry score, and {auroc['softmax confidence']:.3f} for the first token's softmax confidence."
 
 
+def outcome(verdict: Verdict) -> str:
+    """Format 1 stored a claim that was not tested as "not shown"."""
+    return verdict["verdict"] if verdict["tested"] else "not tested"
+
+
+def qualification(verdict: Verdict) -> str:
+    """What must stand beside the outcome, wherever that is shown. Most often nothing."""
+    group = verdict.get("rests_on")
+    notes = ["borderline"] * verdict.get("borderline", False) + [f'rests on the group "{group}"'] * (group is not None)
+    return printable(f" ({'; '.join(notes)})") if notes else ""
+
+
+def evidence(verdict: Verdict) -> str:
+    """The detail, and each SAE seed's effect."""
+    if len(seeds := [f"{each:.3f}" for each in verdict.get("by_seed", []) if each is not None]) < 2:
+        return verdict["detail"]
+    return f"{verdict['detail']} By SAE seed, the effect is {', '.join(seeds[:-1])} and {seeds[-1]}."
+
+
+def _verdict_lines(verdicts: list[Verdict]) -> list[str]:
+    return [
+        f"  {each['claim']}: {outcome(each).upper()}{qualification(each)}\n    {evidence(each)}" for each in verdicts
+    ]
+
+
 def terminal_summary(study: Run) -> str:
     """What `rivalry study` prints."""
-    lines = [study.title, overview(study), "", "Verdicts"]
-    for verdict in study.verdicts:
-        lines += [f"  {verdict['claim']}: {verdict['verdict'].upper()}", f"    {verdict['detail']}"]
+    lines = [study.title, overview(study)]
+    if study.named_verdicts:
+        lines += ["", "Named rivals", *(f"  {sentence}" for sentence in named_wording.findings(study))]
+        lines += _verdict_lines(study.named_verdicts)
+    lines += ["", "Verdicts on the paper's claims", *_verdict_lines(study.verdicts)]
     if doubts := study.summary["doubts"]:
         lines += ["", "Reasons for doubt", *(f"  {doubt}" for doubt in doubts)]
     lines += ["", "The paper's method, for comparison only"]

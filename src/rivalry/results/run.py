@@ -13,7 +13,8 @@ from safetensors.numpy import load_file, save
 from scipy import sparse
 
 from rivalry.errors import RivalryError, first_line, printable
-from rivalry.results.summary import LayerHealth, Summary, Verdict
+from rivalry.results.summary import LayerHealth, Summary
+from rivalry.results.verdict import Verdict
 from rivalry.store.files import as_json, read_json, read_record, write_bytes, write_json
 
 MANIFEST = "run.json"
@@ -57,6 +58,11 @@ class Run:
     def verdicts(self) -> list[Verdict]:
         """One for each of the paper's three claims."""
         return self.summary["verdicts"]
+
+    @property
+    def named_verdicts(self) -> list[Verdict]:
+        """The two on named rivals. A run of format 1 has none."""
+        return self.summary["named"]["verdicts"] if "named" in self.summary else []
 
     @property
     def title(self) -> str:

@@ -1,26 +1,16 @@
-"""The records of a run folder's JSON files. They are dictionaries, which are checked as they are read."""
+"""The records of a run folder's JSON files. They are dictionaries, which are checked as they are read.
+
+Format 1 lacks named rivals, and all that rests on SAE seeds.
+"""
 
 from typing import Literal, NotRequired, final
 
 from pydantic import JsonValue
 from typing_extensions import TypedDict  # pydantic can't read typing's before Python 3.12
 
+from rivalry.results.named import Named
+from rivalry.results.verdict import Spread, Verdict
 from rivalry.stats.bootstrap import Estimate
-
-
-class Verdict(TypedDict):
-    """One of the paper's claims, and its primary test. The figures are None where it was not `tested`."""
-
-    claim: str
-    verdict: Literal["supported", "contradicted", "not shown"]
-    tested: bool
-    detail: str
-    null: float | None
-    layer: int | None
-    effect: float | None
-    low: float | None
-    high: float | None
-    p_value: float | None
 
 
 @final
@@ -57,6 +47,7 @@ class Rivalry(TypedDict):
     mean_entropy: dict[str, float]
     clearest: LayerTest
     clearest_random: LayerTest
+    spread: NotRequired[Spread]
 
 
 @final
@@ -66,6 +57,8 @@ class Pairs(TypedDict):
     listed: int
     holding: int
     never_together: int
+    split: NotRequired[int]
+    """Pairs that are one feature split in two. They are in no other count."""
 
 
 @final
@@ -81,6 +74,8 @@ class Steering(TypedDict):
     changed: dict[str, float]
     """The share of answers that each kind of axis changed."""
     against_matched: Estimate
+    positive_control: NotRequired[Estimate]
+    spread: NotRequired[Spread]
     changed_at_zero_strength: float
     changed_by_rounding: float
 
@@ -113,7 +108,7 @@ class Prediction(TypedDict):
     within_groups: Estimate
     added_to_softmax: dict[str, Estimate]
     better_confidence: NotRequired[Confidence]
-    """Format 1 lacks it."""
+    spread: NotRequired[Spread]
 
 
 class Controlled(TypedDict):
@@ -220,6 +215,7 @@ class SaeRecord(TypedDict):
 
     name: str
     trained_here: bool
+    seeds: NotRequired[int]
     fingerprints: NotRequired[dict[str, str]]
     """Of each layer's SAE, under the run's gate. Format 1 lacks them."""
 
@@ -243,6 +239,7 @@ class StoredSettings(TypedDict):
     gate: Literal["own", "relu"]
     grader: str | None
     contrast: str | None
+    balance: NotRequired[str]
     entropy: Literal["first-word", "answer"]
     samples: int
     top_k: int | None
@@ -274,6 +271,7 @@ class Summary(Description):
     health: list[LayerHealth]
     published: Published
     controlled: Controlled
+    named: NotRequired[Named]
     tables: list[str]
 
 

@@ -58,7 +58,7 @@ class _ModelAndQuestions(Options):
     model: Name = DEFAULT_MODEL
     """A Hugging Face causal language model: a name or a folder."""
     questions: Name = "facts"
-    """facts, popqa, or a CSV, TSV, JSON, JSON Lines, Parquet or Excel file."""
+    """facts, conflicts, popqa, or a CSV, TSV, JSON, JSON Lines, Parquet or Excel file."""
     layers: Layers | None = None
     """Blocks whose output is read, such as 0,8,16 or 0-5. By default the SAE's own, or six spread over the model."""
     prompt: str = DEFAULT_PROMPT

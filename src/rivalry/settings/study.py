@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
 )
@@ -15,6 +16,16 @@ from rivalry.questions.prompts import PAPER_PROMPT
 from rivalry.settings.base import OR_NONE, AnswerTokens, QuestionCount, UserPath, split_commas
 from rivalry.settings.model import SaeOptions, TrainingOptions
 
+Balance = Literal["group-and-length", "group", "none"]
+
+
+def _two_columns(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len({name.casefold() for name in names}) != 2 or len(names) != 2:
+        raise ValueError("give two different columns, as in memory,context")
+    return names
+
+
+_Rivals = Annotated[tuple[str, ...], BeforeValidator(split_commas), AfterValidator(_two_columns)]
 _Multipliers = Annotated[
     tuple[Annotated[float, Field(gt=0, le=10_000)], ...],
     BeforeValidator(split_commas),
@@ -37,6 +48,12 @@ class Settings(SaeOptions, TrainingOptions):
     """Split questions by the entropy of first words, or of whole answers."""
     contrast: str | None = None
     """COLUMN=VALUE: split by this column instead. Rows with the value take the uncertain side."""
+    balance: Balance = "group-and-length"
+    """What the two conditions are made alike in. With less, a gap may come from that difference alone."""
+    rivals: _Rivals | None = None
+    """Two columns of candidate answers, such as memory,context. By default the model's own two compete."""
+    contests: Annotated[int, Field(ge=20, le=100_000)] = 300
+    """Contests between named rivals to steer, in each half."""
     pool: QuestionCount = 2000
     """Questions to draw at first. More follow while a condition is short."""
     samples: Annotated[int, Field(ge=2, le=1000)] = 20
@@ -56,7 +73,7 @@ class Settings(SaeOptions, TrainingOptions):
     pairs: Annotated[int, Field(ge=1, le=1000)] = 20
     """Rival pairs to steer along."""
     steered_questions: Annotated[int, Field(ge=1, le=100_000)] = 50
-    """Questions to steer."""
+    """Questions to steer each pair on. SAE seeds share them out."""
     multipliers: _Multipliers = (5.0, 10.0, 20.0)
     """The paper's steering strengths, as multiples of the unit axis."""
     permutations: Annotated[int, Field(ge=99, le=100_000)] = 999
@@ -80,6 +97,7 @@ QUICK: dict[str, Any] = {
     "condition_size": 60,
     "pairs": 10,
     "steered_questions": 20,
+    "contests": 60,
     "permutations": 199,
     "sae_steps": 200,
     "corpus_size": 600,
@@ -95,6 +113,8 @@ def resolve(options: dict[str, Any]) -> Settings:
     chosen = (_read_toml(Path(given["config"]).expanduser()) if given.get("config") else {}) | given
     asked = Settings.checked(chosen)
     base = (PAPER if asked.preset else {}) | (QUICK if asked.quick else {})
+    if asked.questions == "conflicts":
+        base["rivals"] = ("memory", "context")
     if asked.layers or ("sae" in chosen and asked.sae != PAPER["sae"]):
         base.pop("sae_ids", None)  # they name the paper's layers, in the paper's release
     settings = Settings.checked(base | chosen)

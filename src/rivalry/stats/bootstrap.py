@@ -46,9 +46,3 @@ def estimate(effect: float | np.ndarray, draws: np.ndarray, null: float = 0.0) -
 def mean(values: np.ndarray, random: np.random.Generator) -> Estimate:
     """The mean of independent values."""
     return estimate(values.mean(), resamples(len(values), random) @ values / len(values))
-
-
-def crossed_mean(values: np.ndarray, random: np.random.Generator) -> Estimate:
-    """The mean of [pairs, prompts], resampling both: either alone would understate the error."""
-    pairs, prompts = (resamples(size, random) for size in values.shape)
-    return estimate(values.mean(), ((pairs @ values) * prompts).sum(axis=1) / values.size)

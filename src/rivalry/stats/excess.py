@@ -6,6 +6,7 @@
 3. The gap is the certain condition's excess less the uncertain one's: positive is the paper's direction.
 4. Permute the conditions within groups. The same permutations serve each layer, and the largest
    standardised gap over layers corrects for testing several.
+5. With several SAE seeds the gap is their mean, and their spread widens its interval, as in `pooling`.
 """
 
 from collections.abc import Sequence
@@ -15,12 +16,14 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import stdtrit
 
 from rivalry.errors import RivalryError
 from rivalry.progress import Advance, silent
 from rivalry.stats.arrays import Array, is_accelerator, take, to_device
 from rivalry.stats.groups import centre_within, codes, evenly_split
 from rivalry.stats.measures import as_matrix, low_tails, pair_places
+from rivalry.stats.pooling import seed_error
 from rivalry.stats.streams import random_stream
 
 LEVEL = 0.05
@@ -74,11 +77,59 @@ def compare_rivalry(
     features = common_features(matrix[rows])
     if features.shape[1] < 2:
         raise RivalryError("Fewer than two features fire on 5% of the prompts, so there are no pairs.")
-    return compare_layers([features], labels[rows], groups[rows], permutations, seed)[0]
+    return permuted_excesses([[features]], labels[rows], groups[rows], permutations, seed).compare()[0]
 
 
-def compare_layers(
-    layers: Sequence[np.ndarray],
+@dataclass(frozen=True)
+class Excesses:
+    """The excesses as observed, and then under each permutation."""
+
+    values: np.ndarray
+    """[SAE seeds, layers, uncertain and certain, 1 + permutations]"""
+    features: list[int]
+    """Each layer's count, in the first seed."""
+
+    @property
+    def gaps(self) -> np.ndarray:
+        """[SAE seeds, layers, 1 + permutations]"""
+        return self.values[:, :, 1] - self.values[:, :, 0]
+
+    def compare(self, corrected_as: "Excesses | None" = None) -> list[Comparison]:
+        """Each layer's test of the mean gap over seeds. It is corrected over these layers, or over another test's."""
+        largest = np.sort((corrected_as or self)._sizes.max(axis=0))
+        critical = len(largest) - max(int(LEVEL * len(largest) + 1e-9), 1)  # as far as a p-value of 0.05 reaches
+        results = []
+        for layer, gaps in enumerate(self.gaps.swapaxes(0, 1)):
+            gap, error = gaps[:, 0].mean(), max(gaps.mean(axis=0).std(), 1e-12)
+            margins, of_seeds = largest * error, seed_error(gaps[:, 0], gaps[:, 1:])
+            if of_seeds:
+                shares = (1 + np.arange(len(largest)) / len(largest)) / 2
+                margins = np.hypot(margins, of_seeds * stdtrit(len(gaps) - 1, shares))
+            uncertain, certain = self.values[:, layer, :, 0].mean(axis=0)
+            results.append(
+                Comparison(
+                    gap=float(gap),
+                    p_value=max(int((margins >= abs(gap) - 1e-9 * error).sum()), 1) / len(margins),
+                    low=float(gap - margins[critical]),
+                    high=float(gap + margins[critical]),
+                    z=float(gap / np.hypot(error, of_seeds)),
+                    detectable_gap=float(margins[critical] + NormalDist().inv_cdf(POWER) * np.hypot(error, of_seeds)),
+                    uncertain_excess=float(uncertain),
+                    certain_excess=float(certain),
+                    features=self.features[layer],
+                )
+            )
+        return results
+
+    @property
+    def _sizes(self) -> np.ndarray:
+        """The observed gap is standardised as one of its permutations, which keeps the test exact."""
+        gaps = self.gaps.mean(axis=0)
+        return np.abs(gaps) / np.maximum(gaps.std(axis=1, keepdims=True), 1e-12)
+
+
+def permuted_excesses(
+    seeds: Sequence[Sequence[np.ndarray]],
     uncertain: np.ndarray,
     groups: np.ndarray,
     permutations: int,
@@ -86,11 +137,12 @@ def compare_layers(
     advance: Advance = silent,
     strata: np.ndarray | None = None,
     device: str = "cpu",
-) -> list[Comparison]:
-    """The test is valid where each group is split evenly between the conditions.
+) -> Excesses:
+    """From each SAE seed's features at each layer. The test is valid where each group is split evenly.
 
     `strata` are parts of groups, each split evenly too. Conditions are then permuted within them.
     """
+    layers = [matrix for matrices in seeds for matrix in matrices]
     strata = groups if strata is None else strata
     random = random_stream(seed, "excess")
     # Rows are laid out by group and stratum, uncertain ones first. A permutation refills these places with other rows.
@@ -113,29 +165,7 @@ def compare_layers(
                 some = slice(start, start + at_once)
                 excesses[layer, side, some] = excess(rows[to_device(orders[some, condition], device)])
         advance(1)
-
-    gaps = excesses[:, 1] - excesses[:, 0]
-    # The observed gap is standardised as one of its permutations, which keeps the test exact.
-    sizes = np.abs(gaps) / np.maximum(gaps.std(axis=1, keepdims=True), 1e-12)
-    largest = sizes.max(axis=0)
-    critical = np.quantile(largest[1:], 1 - LEVEL, method="higher")
-    results = []
-    for layer, matrix in enumerate(layers):
-        gap, error = gaps[layer, 0], gaps[layer].std()
-        results.append(
-            Comparison(
-                gap=float(gap),
-                p_value=float((largest >= sizes[layer, 0] - 1e-9).mean()),
-                low=float(gap - critical * error),
-                high=float(gap + critical * error),
-                z=float(np.sign(gap) * sizes[layer, 0]),
-                detectable_gap=float((critical + NormalDist().inv_cdf(POWER)) * error),
-                uncertain_excess=float(excesses[layer, 0, 0]),
-                certain_excess=float(excesses[layer, 1, 0]),
-                features=matrix.shape[1],
-            )
-        )
-    return results
+    return Excesses(excesses.reshape(len(seeds), -1, 2, len(orders)), [matrix.shape[1] for matrix in seeds[0]])
 
 
 class _Excess:

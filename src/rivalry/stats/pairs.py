@@ -13,8 +13,8 @@ from rivalry.stats.groups import codes
 from rivalry.stats.measures import as_sparse
 
 _TILE = 1024
-_NON_RIVAL_ABOVE = -0.02
-_NEAREST = 40
+_UNRELATED_BELOW = 0.05
+_SPLIT_ODDS, _SPLIT_LEVEL = 4, 0.001
 _DENSE_ABOVE = 0.04
 _MOST_DENSE_CELLS = 2**27
 
@@ -121,21 +121,32 @@ def disjoint(pairs: pd.DataFrame, count: int) -> pd.DataFrame:
     return pairs.iloc[kept[:count]].reset_index(drop=True)
 
 
+def is_split(activations: Any, pairs: pd.DataFrame) -> np.ndarray:
+    """Whether each pair is one feature split in two: its sides fire together far more than chance, over all rows.
+
+    That is an odds ratio of four or more, which Fisher's test finds at 0.001.
+    """
+    fires, rows = sparse.csc_array(activations != 0, dtype=np.int64), activations.shape[0]
+    first, second = (fires[:, pairs[side].to_numpy()] for side in ("feature_a", "feature_b"))
+    a, b, both = first.sum(axis=0), second.sum(axis=0), first.multiply(second).sum(axis=0)
+    split = (both * rows > a * b) & (both * (rows - a - b + both) >= _SPLIT_ODDS * (a - both) * (b - both))
+    split[split] = stats.hypergeom.sf(both[split] - 1, rows, a[split], b[split]) <= _SPLIT_LEVEL
+    return split
+
+
 def matched_controls(pairs: pd.DataFrame, correlations: Correlations) -> pd.DataFrame:
-    """For each pair, the non-rival pair whose features fire most nearly as often. One with no match has no row."""
+    """For each side of each pair, a stand-in: of the features that are uncorrelated with its rival, the one that
+    fires most nearly as often. A pair that lacks one has no row."""
     log_rates = np.log(np.maximum(correlations.rates, 1e-12))
-    free = correlations.live.copy()
-    free[pairs[["feature_a", "feature_b"]].to_numpy()] = False
-    controls = {}
-    for row, pair in enumerate(zip(pairs["feature_a"], pairs["feature_b"], strict=True)):
-        candidates = np.flatnonzero(free)
-        gaps = [np.abs(log_rates - log_rates[feature]) for feature in pair]
-        first, second = (candidates[np.argsort(gap[candidates], kind="stable")[:_NEAREST]] for gap in gaps)
-        values = to_host(correlations.between(first, second))
-        allowed = (values > _NON_RIVAL_ABOVE) & (first[:, None] != second)
-        if allowed.any():
-            mismatch = np.where(allowed, gaps[0][first, None] + gaps[1][second], np.inf)
-            a, b = np.unravel_index(mismatch.argmin(), mismatch.shape)
-            free[[first[a], second[b]]] = False
-            controls[row] = (first[a], second[b], values[a, b])
+    sides = pairs[["feature_a", "feature_b"]].to_numpy()
+    candidates = np.setdiff1d(np.flatnonzero(correlations.live), sides)
+    controls, free = {}, np.ones(len(candidates), bool)
+    for row, pair in enumerate(sides if len(candidates) else []):
+        unrelated = np.abs(to_host(correlations.between(pair[::-1].copy(), candidates))) < _UNRELATED_BELOW
+        mismatch = np.where(unrelated & free, np.abs(log_rates[candidates] - log_rates[pair, None]), np.inf)
+        mismatch[1, mismatch[0].argmin()] = np.inf
+        if np.isfinite(mismatch.min(axis=1)).all():
+            free[mismatch.argmin(axis=1)] = False
+            first, second = candidates[mismatch.argmin(axis=1), None]
+            controls[row] = (*first, *second, *correlations.of_pairs(first, second))
     return pd.DataFrame.from_dict(controls, orient="index", columns=["feature_a", "feature_b", "correlation"])

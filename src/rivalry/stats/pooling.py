@@ -5,7 +5,7 @@ another draw of questions would change. What is left of their spread is the seed
 widens the interval by Student's t. The two margins add in squares (Banerjee 1961).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,7 +36,7 @@ class Pooled:
     """The group without which a significant effect is lost."""
 
 
-def pool(statistic: Statistic, groups: Sequence[str], random: np.random.Generator, null: float = 0.0) -> Pooled:
+def pool(statistic: Statistic, groups: np.ndarray, random: np.random.Generator, null: float = 0.0) -> Pooled:
     """The effect over seeds, by group, and with each group left out. `groups` names each question's."""
     weights = sample_and_resamples(len(groups), random)
     figures = statistic(weights)
@@ -45,13 +45,18 @@ def pool(statistic: Statistic, groups: Sequence[str], random: np.random.Generato
     return Pooled(estimate, figures[:, 0].tolist(), table, resting_group(estimate, table, null))
 
 
-def mean_of(values: np.ndarray) -> Statistic:
-    """The statistic for the mean of values [seeds, questions]. NaN marks a question that a seed did not measure."""
-    measured, filled = ~np.isnan(values), np.nan_to_num(values)
+def crossed_mean_of(values: np.ndarray, random: np.random.Generator) -> Statistic:
+    """The statistic for the mean of values [seeds, pairs, questions], where NaN marks what was not measured.
+
+    It resamples the pairs too: either alone would understate the error.
+    """
+    pairs = sample_and_resamples(values.shape[1], random)
+    filled, measured = np.nan_to_num(values).astype(np.float32), (~np.isnan(values)).astype(np.float32)
 
     def statistic(weights: np.ndarray) -> np.ndarray:
+        totals, counts = (((weights @ each.mT) * pairs).sum(axis=2, dtype=float) for each in (filled, measured))
         with np.errstate(invalid="ignore"):
-            return (filled @ weights.T) / (measured @ weights.T)
+            return totals / counts
 
     return statistic
 
@@ -86,7 +91,7 @@ def seed_error(effects: np.ndarray, draws: np.ndarray) -> float:
     return float(np.sqrt(max(effects.var(ddof=1) - from_questions, 0) / len(effects)))
 
 
-def by_group(groups: Sequence[str], estimate: Callable[[np.ndarray], Estimate]) -> pd.DataFrame:
+def by_group(groups: np.ndarray, estimate: Callable[[np.ndarray], Estimate]) -> pd.DataFrame:
     """The `estimate` of a mask of questions, on each group alone and without it. Small groups count as one."""
     names = pd.Series(list(groups), dtype=object)
     sizes = names.value_counts().sort_index().sort_values(ascending=False, kind="stable")
@@ -98,7 +103,7 @@ def by_group(groups: Sequence[str], estimate: Callable[[np.ndarray], Estimate]) 
         if inside.any() and not inside.all()
         for scope, kept in (("alone", inside), ("without", ~inside))
     ]
-    return pd.DataFrame(rows, columns=_GROUP_COLUMNS)
+    return pd.DataFrame(rows, columns=_GROUP_COLUMNS).dropna(subset="effect", ignore_index=True)
 
 
 def resting_group(estimate: Estimate, table: pd.DataFrame, null: float = 0.0) -> str | None:
@@ -106,6 +111,6 @@ def resting_group(estimate: Estimate, table: pd.DataFrame, null: float = 0.0) ->
     if not (estimate["low"] > null or estimate["high"] < null):
         return None
     sign = np.sign(estimate["effect"] - null)
-    without = table[(table["scope"] == "without") & (table["group"] != OTHER_GROUPS)].dropna(subset="effect")
+    without = table[(table["scope"] == "without") & (table["group"] != OTHER_GROUPS)]
     lost = without[sign * (without["low" if sign > 0 else "high"] - null) <= 0]
     return None if lost.empty else str(lost["group"][(sign * lost["effect"]).idxmin()])

@@ -32,8 +32,12 @@ def p_value_below(limit: float, share: np.ndarray, effective_rows: np.ndarray) -
 
 def share_interval(hits: np.ndarray, clusters: np.ndarray) -> tuple[float, float]:
     """A 95% interval for the share of `hits`."""
-    rows = len(hits) / design_effect(hits, clusters)
-    found, missed = hits.mean() * rows, (1 - hits.mean()) * rows
+    return binomial_interval(hits.mean(), len(hits) / design_effect(hits, clusters))
+
+
+def binomial_interval(share: float, effective_rows: float) -> tuple[float, float]:
+    """The 95% Clopper-Pearson interval."""
+    found, missed = share * effective_rows, (1 - share) * effective_rows
     low = betaincinv(found, missed + 1, 0.025) if found else 0.0
     high = betaincinv(found + 1, missed, 0.975) if missed else 1.0
     return float(low), float(high)

@@ -8,7 +8,6 @@ import pandas as pd
 from rivalry.results.summary import Checks, EntropyAgreement
 from rivalry.stats.ranking import predictability
 from rivalry.study.asking import AMBIGUOUS, UNAMBIGUOUS
-from rivalry.study.localisation import conditions
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey
 
@@ -37,7 +36,7 @@ def run_checks(survey: Survey) -> Checks:
         "published_conditions": {AMBIGUOUS: (published > 0).sum(), UNAMBIGUOUS: (published < 0).sum()},
         "confounds": {
             "published": _confounds(survey, published, "entropy"),
-            "controlled": _confounds(survey, conditions(survey)[0], "controlled_entropy"),
+            "controlled": _confounds(survey, survey.conditions.sides, "controlled_entropy"),
         },
         "entropy_agreement": _entropy_agreement(table.dropna(subset="answer_entropy")),
     }

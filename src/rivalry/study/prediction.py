@@ -4,6 +4,8 @@ Each signal is scored for predicting a right answer. A more negative rivalry sco
 so an AUROC above 0.5 is in the paper's direction.
 """
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy.special import logit
@@ -12,8 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from rivalry.results.summary import Confidence, Prediction, Skipped
-from rivalry.stats import bootstrap
+from rivalry.stats import pooling
+from rivalry.stats.bootstrap import Estimate
 from rivalry.stats.measures import rankable
+from rivalry.stats.pooling import over_seeds
 from rivalry.stats.ranking import auroc, group_means
 from rivalry.store.stages import Stage
 from rivalry.study.setup import Setup
@@ -32,40 +36,46 @@ def predict_errors(setup: Setup, survey: Survey) -> Stage[Prediction | Skipped]:
     if stage := _too_few(correct, groups, {"reporting": reporting, "choosing": choosing}):
         return stage
 
-    scores = {layer: rankable(data.rivalry) for layer, data in survey.layers.items()}
-    layer = max(scores, key=lambda layer: float(auroc(scores[layer][choosing], correct[choosing], groups[choosing])))
+    scores = {layer: np.array([rankable(seed[layer].rivalry) for seed in survey.seeds]) for layer in survey.layers}
+
+    def merit(layer: int) -> float:
+        return np.mean([auroc(each[choosing], correct[choosing], groups[choosing]) for each in scores[layer]]).item()
+
+    layer = max(scores, key=merit)
     signals = {"rivalry": scores[layer]} | _baselines(survey, layer, correct, choosing)
-
     labels, scopes = correct[reporting], {"overall": None, "within groups": groups[reporting]}
-    weights = bootstrap.resamples(len(labels), setup.random("prediction intervals"))
+    resamples = pooling.sample_and_resamples(len(labels), setup.random("prediction intervals"))
 
-    def ranked(signal: np.ndarray, scope: str) -> np.ndarray:
-        """The AUROC, followed by that of each resample."""
-        compared = (signal[reporting], labels, scopes[scope])
-        return np.append(auroc(*compared), auroc(*compared, weights))
+    def ranked(signal: np.ndarray, scope: str, weights: np.ndarray = resamples) -> np.ndarray:
+        """[seeds, 1 + draws]: the AUROC, followed by that of each resample. A signal with no SAE has one seed."""
+        return np.array([auroc(each[reporting], labels, scopes[scope], weights) for each in np.atleast_2d(signal)])
 
     aurocs = {scope: {name: ranked(signal, scope) for name, signal in signals.items()} for scope in scopes}
 
-    def added_to(name: str) -> dict[str, bootstrap.Estimate]:
+    def added_to(name: str) -> dict[str, Estimate]:
         """The confidence alone counts as it is or as fitted, whichever is better, so it is never undersold."""
         odds = logit(np.clip(signals[name], 1e-12, 1 - 1e-7, dtype=np.float64))
-        alone, joined = (_fit(columns, correct, choosing) for columns in ([odds], [odds, scores[layer]]))
-        best = {scope: max(aurocs[scope][name], ranked(alone, scope), key=lambda draws: draws[0]) for scope in scopes}
-        return {scope: _estimate(ranked(joined, scope) - best[scope]) for scope in scopes}
+        alone = _fit([odds], correct, choosing)
+        joined = np.array([_fit([odds, each], correct, choosing) for each in scores[layer]])
+        best = {scope: max(aurocs[scope][name], ranked(alone, scope), key=lambda each: each[0, 0]) for scope in scopes}
+        return {scope: over_seeds(ranked(joined, scope) - best[scope]) for scope in scopes}
 
     within, added = aurocs["within groups"], {name: added_to(name) for name in _CONFIDENCES}
-    better = max(_CONFIDENCES, key=lambda name: within[name][0])
-    by_layer = {each: _estimate(ranked(score, "within groups"), null=0.5) for each, score in scores.items()}
+    better = max(_CONFIDENCES, key=lambda name: within[name][0, 0])
+    statistic = partial(ranked, scores[layer], "within groups")
+    primary = pooling.pool(statistic, survey.group_names[reporting], setup.random("prediction intervals"), null=0.5)
     values = Prediction(
         layer=layer,
         questions=len(labels),
         right=labels.sum(),
-        within_groups=by_layer[layer],
+        within_groups=primary.estimate,
+        spread={"by_seed": primary.by_seed, "rests_on": primary.rests_on},
         added_to_softmax=added["softmax confidence"],
-        better_confidence=Confidence(signal=better, within_groups=_estimate(within[better], 0.5), added=added[better]),
+        better_confidence=Confidence(signal=better, within_groups=over_seeds(within[better], 0.5), added=added[better]),
     )
-    layers = pd.DataFrame({"layer": each, **estimate} for each, estimate in by_layer.items())
-    return Stage(values, {"prediction": _signal_table(aurocs), "prediction_layers": layers})
+    layers = pd.DataFrame({"layer": each, **over_seeds(ranked(scores[each], "within groups"), 0.5)} for each in scores)
+    tables = {"prediction": _signal_table(aurocs), "prediction_layers": layers, "prediction_groups": primary.by_group}
+    return Stage(values, tables)
 
 
 def _too_few(correct: np.ndarray, groups: np.ndarray, parts: dict[str, np.ndarray]) -> Stage[Skipped] | None:
@@ -94,18 +104,14 @@ def _signal_table(aurocs: dict[str, dict[str, np.ndarray]]) -> pd.DataFrame:
     rows = []
     for scope, by_signal in aurocs.items():
         for name, draws in by_signal.items():
-            lead = _estimate(draws - by_signal["rivalry"])
+            lead = over_seeds(draws - by_signal["rivalry"])
             paired = {"lead_over_rivalry": lead["effect"], "lead_low": lead["low"], "lead_high": lead["high"]}
-            rows.append({"signal": name, "scope": scope, **_estimate(draws, null=0.5)} | paired)
+            rows.append({"signal": name, "scope": scope, **over_seeds(draws, null=0.5)} | paired)
     return pd.DataFrame(rows)
 
 
-def _estimate(figures: np.ndarray, null: float = 0.0) -> bootstrap.Estimate:
-    return bootstrap.estimate(figures[0], figures[1:], null)
-
-
 def _baselines(survey: Survey, layer: int, correct: np.ndarray, choosing: np.ndarray) -> dict[str, np.ndarray]:
-    table, features = survey.table, survey.layers[layer].features
+    table, features = survey.table, [seed[layer].features for seed in survey.seeds]
 
     def oriented(signal: np.ndarray) -> np.ndarray:
         """These have no direction of their own, so the choosing part gives them their better one."""
@@ -116,8 +122,8 @@ def _baselines(survey: Survey, layer: int, correct: np.ndarray, choosing: np.nda
         "answer probability": table["answer_probability"].to_numpy(),
         "response entropy": -table["controlled_entropy"].to_numpy(),
         "group alone": group_means(survey.groups, correct.astype(float), choosing),
-        "active feature count": oriented(active_counts(features)),
-        "active feature norm": oriented(np.sqrt(features.power(2).sum(axis=1))),
+        "active feature count": np.array([oriented(active_counts(each)) for each in features]),
+        "active feature norm": np.array([oriented(np.sqrt(each.power(2).sum(axis=1))) for each in features]),
     }
 
 

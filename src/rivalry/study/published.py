@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from rivalry.answering.model import Model
 from rivalry.results.summary import FlipRates, PublishedPrediction, PublishedRivalry, PublishedSteering, Skipped
 from rivalry.stats.measures import low_tail, rivalry_axes, unit
 from rivalry.stats.published import SampledPairs, mann_whitney_p, sample_pairs
 from rivalry.stats.ranking import auroc, roc_table
 from rivalry.store.stages import Stage
 from rivalry.study.asking import AMBIGUOUS, UNAMBIGUOUS
-from rivalry.study.interventions import steer_in_shards
+from rivalry.study.interventions import flips_in_shards
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey, skipped
 
@@ -65,7 +64,7 @@ def steering(setup: Setup, survey: Survey, layer: int) -> Stage[PublishedSteerin
     vectors = np.multiply.outer(settings.multipliers, directions)
     questions = survey.fields(_rows(survey, AMBIGUOUS)[: settings.steered_questions])
     flat = vectors.reshape(-1, axes.shape[1])
-    flipped = np.hstack(steer_in_shards(setup, "Steering, the paper's way", Model.flips, questions, layer, flat))
+    flipped = flips_in_shards(setup, "Steering, the paper's way", questions, layer, flat)
     rates = flipped.mean(axis=1).reshape(vectors.shape[:-1])
     pairs = pd.DataFrame({"feature_a": first, "feature_b": second, "correlation": sampled.correlations[strongest]})
     parts, summaries = [], []

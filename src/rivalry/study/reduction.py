@@ -1,11 +1,8 @@
 """Does reducing rivalry help? Where two rivals are both active, remove the weaker, and compare with a control."""
 
-from itertools import chain
-
 import numpy as np
 import pandas as pd
 
-from rivalry.answering.steering import steer
 from rivalry.results.summary import Reduction, Skipped
 from rivalry.stats import bootstrap
 from rivalry.stats.measures import unit
@@ -39,7 +36,7 @@ def remove_weaker_rivals(setup: Setup, survey: Survey, layer: int) -> Stage[Redu
     graded = np.flatnonzero(~survey.choosing & survey.table["correct"].notna().to_numpy())
     if not len(graded):
         return skipped("there are no gold answers", too_small=False)
-    listed = rivals.choosing_correlations(survey, layer).most_negative(rivals.LISTED)
+    listed = rivals.LayerPairs(survey, layer).rivals.head(rivals.LISTED)
     pairs = listed[["feature_a", "feature_b"]].to_numpy()
     decoder, data = setup.sae(layer).decoder, survey.layers[layer]
     removals = {}
@@ -54,9 +51,9 @@ def remove_weaker_rivals(setup: Setup, survey: Survey, layer: int) -> Stage[Redu
             f"it needs {_FEWEST_QUESTIONS} questions on which two rivals are active together, and has {len(rows)}"
         )
 
-    vectors = np.stack([removals[row] for row in rows], axis=1)
+    vectors = [removals[row] for row in rows]
     title, questions = "Removing weaker rivals", survey.fields(rows)
-    results = chain(*steer_in_shards(setup, title, steer, questions, layer, vectors, every_token=False))
+    results = steer_in_shards(setup, title, questions, layer, vectors, every_token=False)
     answers = [[result.baseline, *result.answers] for result in results]
     correct = np.array(
         [

@@ -1,16 +1,16 @@
 """The strongest rival pairs of each layer's whole dictionary, chosen on one part and checked on the other."""
 
-import numpy as np
 import pandas as pd
 
 from rivalry.results.summary import Pairs, Skipped
 from rivalry.stats.groups import pool_rare
-from rivalry.stats.pairs import Correlations, describe_pairs
+from rivalry.stats.pairs import Correlations, describe_pairs, is_split
 from rivalry.store.stages import Stage
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey, skipped
 
 _FEWEST_IN_A_GROUP = 20
+_CANDIDATES = 20_000
 LISTED = 100
 FEWEST_IN_A_PART = 10
 
@@ -22,35 +22,43 @@ def too_few(survey: Survey) -> Stage[Skipped] | None:
     return None
 
 
-def _groups(survey: Survey) -> np.ndarray:
-    """In a tiny group, any two rare features that fire on different rows would look like strong rivals."""
-    return pool_rare(survey.groups, _FEWEST_IN_A_GROUP)
+class LayerPairs:
+    """The pairs of one SAE, on the choosing part."""
 
+    def __init__(self, survey: Survey, layer: int, seed: int = 0) -> None:
+        self._layer, self._features, self._choosing = layer, survey.seeds[seed][layer].features, survey.choosing
+        # In a tiny group, any two rare features that fire on different rows would look like strong rivals.
+        self._groups = pool_rare(survey.groups, _FEWEST_IN_A_GROUP)
+        chosen = self._features[self._choosing]
+        self.correlations = Correlations(chosen, self._groups[self._choosing], survey.device)
+        found = self.correlations.most_negative(_CANDIDATES)
+        self.negative = found.assign(split=is_split(chosen, found))
+        """Strongest first."""
+        self.rivals = self.negative[~self.negative["split"]]
 
-def choosing_correlations(survey: Survey, layer: int) -> Correlations:
-    """Between a layer's features, on the choosing part."""
-    return Correlations(survey.layers[layer].features[survey.choosing], _groups(survey)[survey.choosing], survey.device)
-
-
-def described(survey: Survey, layer: int, pairs: pd.DataFrame) -> pd.DataFrame:
-    """The pairs with their firing rates, and whether each holds on the reporting part."""
-    table = describe_pairs(pairs, survey.layers[layer].features, _groups(survey), survey.choosing)
-    table.insert(0, "layer", layer)
-    return table
+    def described(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        """The pairs with their firing rates, and whether each holds on the reporting part."""
+        table = describe_pairs(pairs, self._features, self._groups, self._choosing)
+        table.insert(0, "layer", self._layer)
+        return table
 
 
 def strongest_pairs(setup: Setup, survey: Survey) -> Stage[Pairs | Skipped]:
-    """The 100 most negative pairs of each layer."""
+    """Each layer's 100 strongest rivals, and the split features among its 100 most negative pairs."""
     if stage := too_few(survey):
         return stage
-    found = {layer: choosing_correlations(survey, layer).most_negative(LISTED) for layer in survey.layers}
-    parts = [described(survey, layer, pairs) for layer, pairs in found.items() if len(pairs)]
+    parts = []
+    for pairs in (LayerPairs(survey, layer) for layer in survey.layers):
+        if len(listed := pairs.negative.index[:LISTED].union(pairs.rivals.index[:LISTED])):
+            parts.append(pairs.described(pairs.negative.loc[listed]))
     if not parts:
         return skipped("no two features are negatively correlated", too_small=False)
     table = pd.concat(parts, ignore_index=True)
+    rivals = table[~table["split"]]
     values: Pairs = {
-        "listed": len(table),
-        "holding": table["holds"].sum(),
-        "never_together": (table["rate_together"] == 0).sum(),
+        "listed": len(rivals),
+        "holding": rivals["holds"].sum(),
+        "never_together": (rivals["rate_together"] == 0).sum(),
+        "split": table["split"].sum(),
     }
     return Stage(values, {"pairs": table})

@@ -3,6 +3,7 @@
 1. Survey: ask each question, and encode its activations.
 2. Run the paper's three experiments in the paper's way.
 3. Ask the same three things with controls, which gives the verdicts, and then the paper's open questions.
+4. Name the answers that compete, find their features, and steer between them.
 """
 
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from rivalry.store.stages import Stage
 from rivalry.study import checks, labels, localisation, prediction, published, reduction, rivals, steering
 from rivalry.study.extra_columns import add_extra_columns
 from rivalry.study.folder import RunFolder
+from rivalry.study.named.experiment import name_rivals
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey, take_survey
 from rivalry.study.verdicts import judge
@@ -53,6 +55,8 @@ def run_experiments(setup: Setup, folder: RunFolder) -> Findings:
         reduction=run("reduction", reduction.remove_weaker_rivals, layer, version=1),
         prediction=run("prediction", prediction.predict_errors, version=1),
     )
+    named = name_rivals(setup, survey, folder)
+    tables |= named.tables
     run("labels", labels.label_features, labels.paired_features(tables), version=1)
 
     checked = checks.run_checks(survey)
@@ -66,17 +70,18 @@ def run_experiments(setup: Setup, folder: RunFolder) -> Findings:
         "health": survey.health,
         "published": paper,
         "controlled": controlled,
+        "named": named.values,
         "tables": sorted(tables),
     }
     features = {number: data.activations for number, data in survey.layers.items()}
-    return Findings(summary, _question_table(survey, paper, controlled), tables, features, folder.seconds)
+    questions = add_extra_columns(_question_table(survey, paper, controlled).assign(**named.columns), survey.questions)
+    return Findings(summary, questions, tables, features, folder.seconds)
 
 
 def _question_table(survey: Survey, paper: Published, controlled: Controlled) -> pd.DataFrame:
     peak, predicted = paper["rivalry"]["peak_layer"], controlled["prediction"]
-    table = survey.table.assign(
-        condition=np.array(["certain", "", "uncertain"])[localisation.conditions(survey)[0] + 1],
+    return survey.table.assign(
+        condition=np.array(["certain", "", "uncertain"])[survey.conditions.sides + 1],
         rivalry=survey.layers[peak if "skipped" in predicted else predicted["layer"]].rivalry,
         published_rivalry=survey.layers[peak].rivalry,
     )
-    return add_extra_columns(table, survey.questions)

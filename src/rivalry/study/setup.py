@@ -21,6 +21,7 @@ from rivalry.sae.sources import SaeSource
 from rivalry.settings.study import Settings
 from rivalry.stats.streams import random_stream
 from rivalry.store.files import FORMAT, atomically
+from rivalry.study.conditions import check_contrast, group_codes
 from rivalry.study.contrast import Contrast
 from rivalry.workers.local import Workers
 
@@ -37,7 +38,7 @@ class Setup:
         self.inputs = Inputs(
             settings,
             objects,
-            [self.contrast.column] if self.contrast else [],
+            [*(settings.rivals or ()), *([self.contrast.column] if self.contrast else [])],
             top_k=settings.top_k,
             answer_tokens=settings.answer_tokens,
         )
@@ -79,12 +80,22 @@ class Setup:
 
     def prepare(self) -> None:
         """Load the model, try its first answers, and find or train the SAEs, so that faults show before long work."""
+        if self.contrast:
+            self._check_contrast(self.contrast)
         if tried := [question for question in self.questions[: self.settings.limit][:_TRIED_FIRST] if question.answers]:
             answers = [answer.text for answer in self.workers.call(Model.answer, [each.fields for each in tried])]
             texts, golds = [each.text for each in tried], [each.answers for each in tried]
             if note := misgrading_note(texts, answers, golds, list(map(self.grade, tried, answers))):
                 progress.note(note)
         _ = self.workers, self.saes
+
+    def _check_contrast(self, contrast: Contrast) -> None:
+        settings, sides = self.settings, np.array([contrast.side(question) for question in self.questions])
+        until_full = max(np.searchsorted((sides == side).cumsum(), settings.condition_size) + 1 for side in (0, 1))
+        questions = self.questions[: settings.limit or max(settings.pool, int(until_full))]
+        lengths = np.array(list(map(len, self.workers.call(Model.tokenize, [each.fields for each in questions]))))
+        groups = group_codes([each.group for each in questions], bool(self.question_set.roles["group"]))
+        check_contrast(contrast, sides[: len(questions)], groups, lengths, settings.balance)
 
     def keep_saes(self, folder: Path) -> None:
         """Copy to `folder` the SAEs that have no lasting place: those given as objects, and those in the cache."""
@@ -138,6 +149,7 @@ class Setup:
             "sae": {
                 "name": "trained here" if self.training else self.saes.name,
                 "trained_here": bool(self.training),
+                "seeds": len(self.sae_seeds),
                 "fingerprints": fingerprints,
             },
             "questions": {

@@ -14,15 +14,14 @@ from rivalry.errors import RivalryError
 from rivalry.questions.table import Question
 from rivalry.results.run import from_arrays, to_arrays
 from rivalry.results.summary import LayerHealth, Skipped
-from rivalry.stats.groups import codes, pool_rare
 from rivalry.stats.measures import ACTIVE_ABOVE, prompt_rivalry
 from rivalry.store.digests import digest
 from rivalry.store.stages import Stage
 from rivalry.study.asking import ask_questions
+from rivalry.study.conditions import Conditions, balance, group_codes
 from rivalry.study.folder import RunFolder
 from rivalry.study.setup import Setup
 
-_FEWEST_WITH_AN_OPENING = 5
 _FEATURES_VERSION = 1
 
 
@@ -57,6 +56,7 @@ class Survey:
     seeds: list[dict[int, Layer]]
     """Each SAE seed's layers. SAEs that the user gave count as one seed."""
     groups: np.ndarray
+    conditions: Conditions
     device: str
     """Where the statistics run."""
     digest: str
@@ -82,6 +82,10 @@ class Survey:
         """The rows that choose layers, pairs and strengths. Results are reported on the others."""
         return (self.table["part"] == "choosing").to_numpy()
 
+    def residual_norm(self, layer: int) -> float:
+        """The median on the choosing half. Steering strengths are shares of it."""
+        return float(np.median(np.linalg.norm(self.layers[layer].states()[self.choosing], axis=1)))
+
     def fields(self, rows: np.ndarray) -> list[dict[str, str]]:
         """What the prompt is filled with, for each of these questions."""
         return [self.questions[row].fields for row in rows]
@@ -105,12 +109,11 @@ def take_survey(setup: Setup, folder: RunFolder) -> Survey:
                 seeds[seed][layer] = _as_layer(stage, states)
                 encoded.append(folder.digest(name))
                 advance(1)
-    groups = codes(table["group"], len(table))
-    # Groups that the file names are never pooled: that would let their templates back into the tests.
-    named = setup.question_set.roles["group"]
-    groups = groups if named else pool_rare(groups, _FEWEST_WITH_AN_OPENING)
+    groups = group_codes(table["group"].tolist(), bool(setup.question_set.roles["group"]))
+    scores, lengths = table["contrast" if setup.contrast else "controlled_entropy"], table["prompt_tokens"]
+    conditions = balance(scores.to_numpy(), groups, lengths.to_numpy(), setup.settings.balance, bool(setup.contrast))
     content = digest(setup.identity, answers, encoded)
-    return Survey(questions, table, seeds, groups, setup.checkpoint.device, content)
+    return Survey(questions, table, seeds, groups, conditions, setup.checkpoint.device, content)
 
 
 def _check_grades(setup: Setup, questions: list[Question], table: pd.DataFrame, folder: RunFolder) -> None:

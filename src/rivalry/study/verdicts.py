@@ -1,9 +1,16 @@
 """Each of the paper's three claims, judged by one test that was fixed beforehand."""
 
-from rivalry.results.summary import Prediction, Rivalry, Skipped, Steering, Verdict
+from statistics import NormalDist
+
+from rivalry.results.summary import Prediction, Rivalry, Skipped, Steering
+from rivalry.results.verdict import Spread, Verdict
 from rivalry.stats.bootstrap import Estimate
-from rivalry.stats.excess import LEVEL
+from rivalry.stats.excess import LEVEL, POWER
 from rivalry.study.contrast import Contrast
+
+_BORDER = NormalDist().inv_cdf(POWER) / NormalDist().inv_cdf(1 - LEVEL / 2)
+"""As a share of an interval's margin. If the true effect were an estimate that is this near to the line between two
+verdicts, more than a fifth of new runs would fall on its other side."""
 
 
 def judge(
@@ -21,27 +28,33 @@ def judge(
     ]
 
 
-def _tested(claim: str, estimate: Estimate, null: float, layer: int, detail: str) -> Verdict:
-    significant = estimate["p_value"] <= LEVEL
+def tested(claim: str, estimate: Estimate, spread: Spread, layer: int, detail: str, null: float = 0.0) -> Verdict:
+    """An effect above `null` is in the claim's direction."""
+    effect, significant = estimate["effect"], estimate["p_value"] <= LEVEL
+    inner = estimate["low"] if effect > null else estimate["high"]
     return Verdict(
         claim=claim,
-        verdict=("supported" if estimate["effect"] > null else "contradicted") if significant else "not shown",
+        verdict=("supported" if effect > null else "contradicted") if significant else "not shown",
         tested=True,
         null=null,
         layer=layer,
         detail=detail,
-        effect=estimate["effect"],
+        effect=effect,
         low=estimate["low"],
         high=estimate["high"],
         p_value=estimate["p_value"],
+        borderline=bool(abs(inner - null) < _BORDER * abs(effect - inner)),
+        by_seed=spread["by_seed"],
+        rests_on=spread["rests_on"] if significant else None,
     )
 
 
-def _untested(claim: str, values: Skipped) -> Verdict:
+def untested(claim: str, values: Skipped) -> Verdict:
+    """With the reason as its detail."""
     opening = "This run is too small to tell" if values.get("too_small") else "This run can't tell"
     return Verdict(
         claim=claim,
-        verdict="not shown",
+        verdict="not tested",
         tested=False,
         detail=f"{opening}: {values['skipped']}.",
         null=None,
@@ -50,45 +63,59 @@ def _untested(claim: str, values: Skipped) -> Verdict:
         low=None,
         high=None,
         p_value=None,
+        borderline=False,
+        by_seed=[],
+        rests_on=None,
     )
+
+
+def in_points(estimate: Estimate) -> str:
+    """A difference of two shares, with its interval and p-value."""
+    effect, low, high = (f"{100 * each:+.1f}" for each in (estimate["effect"], estimate["low"], estimate["high"]))
+    return f"{effect} points ({low} to {high}), {_p(estimate['p_value'])}"
+
+
+def _p(value: float) -> str:
+    return f"p = {value:.3f}" if value >= 0.0005 else "p < 0.001"
 
 
 def _rivalry(claim: str, values: Rivalry | Skipped) -> Verdict:
     if "skipped" in values:
-        return _untested(claim, values)
+        return untested(claim, values)
     test, control = values["clearest"], values["clearest_random"]
     detail = (
         f"The gap in excess rivalry is clearest at layer {test['layer']}: {test['gap']:+.3f} "
-        f"({test['low']:+.3f} to {test['high']:+.3f}), p = {test['p_value']:.3f} after correction over layers. "
+        f"({test['low']:+.3f} to {test['high']:+.3f}), {_p(test['p_value'])} after correction over layers. "
         f"There this run has 80% power for a gap of {test['detectable_gap']:.3f}."
     )
     if test["p_value"] <= LEVEL and control["p_value"] <= LEVEL and control["gap"] * test["gap"] > 0:
         detail += " A random dictionary shows such a gap too, so it may not be particular to SAE features."
     estimate = Estimate(effect=test["gap"], low=test["low"], high=test["high"], p_value=test["p_value"])
-    return _tested(claim, estimate, 0.0, test["layer"], detail)
+    return tested(claim, estimate, values["spread"], test["layer"], detail)
 
 
 def _steering(claim: str, values: Steering | Skipped) -> Verdict:
     if "skipped" in values:
-        return _untested(claim, values)
-    test, changed = values["against_matched"], values["changed"]
+        return untested(claim, values)
+    test, changed, control = values["against_matched"], values["changed"], values["positive_control"]
+    passed = control["p_value"] <= LEVEL and control["effect"] > 0
     detail = (
-        f"At layer {values['layer']}, rival axes changed {changed['rival']:.1%} of answers and matched non-rival axes "
-        f"{changed['matched']:.1%}: {100 * test['effect']:+.1f} points ({100 * test['low']:+.1f} to "
-        f"{100 * test['high']:+.1f}), p = {test['p_value']:.3f}."
+        f"At layer {values['layer']}, where a pair fires, its axis changed {changed['rival']:.1%} of answers and a "
+        f"matched non-rival's {changed['matched']:.1%}: {in_points(test)}. The positive control "
+        f"{'passed' if passed else 'failed, so the test may be too weak to show any effect'}: {in_points(control)}."
     )
-    return _tested(claim, test, 0.0, values["layer"], detail)
+    return tested(claim, test, values["spread"], values["layer"], detail)
 
 
 def _prediction(claim: str, values: Prediction | Skipped) -> Verdict:
     if "skipped" in values:
-        return _untested(claim, values)
+        return untested(claim, values)
     test, confidence = values["within_groups"], values["better_confidence"]
     added = confidence["added"]["within groups"]
     detail = (
         f"At layer {values['layer']}, its AUROC within groups is {test['effect']:.3f} ({test['low']:.3f} to "
-        f"{test['high']:.3f}), p = {test['p_value']:.3f}. The better of the model's two confidences, "
+        f"{test['high']:.3f}), {_p(test['p_value'])}. The better of the model's two confidences, "
         f"{confidence['signal']}, has {confidence['within_groups']['effect']:.3f}, and rivalry adds "
         f"{added['effect']:+.3f} ({added['low']:+.3f} to {added['high']:+.3f}) to it."
     )
-    return _tested(claim, test, 0.5, values["layer"], detail)
+    return tested(claim, test, values["spread"], values["layer"], detail, null=0.5)

@@ -13,6 +13,7 @@ from rivalry.questions.grading.grader import grade as grade
 from rivalry.questions.grading.note import misgrading_note as misgrading_note
 from rivalry.questions.grading.sameness import answer_classes as answer_classes
 from rivalry.questions.grading.sameness import same_answer as same_answer
+from rivalry.questions.grading.sameness import says_something as says_something
 
 Grader = Callable[[str, str, Sequence[str]], bool | None]
 """Takes the question, the model's answer and the gold answers. None means that it can't be graded."""

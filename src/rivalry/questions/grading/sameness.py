@@ -38,6 +38,11 @@ def answer_classes(answers: Sequence[str], question: str = "") -> list[str]:
     return [labels[answer] for answer in answers]
 
 
+def says_something(answer: str) -> bool:
+    """Whether a text is an answer at all, and not only punctuation or words such as "the" and "it is"."""
+    return any(term.kind not in (Kind.FUNCTION, Kind.SIGN) for term in read_terms(answer))
+
+
 def _agree(first: Terms, second: Terms, asked: Asked) -> bool:
     hedges = {any(term.key in vocabulary.ALTERNATIVES for term in terms) for terms in (first, second)}
     percents = {any(term.unit == PERCENT for term in terms) for terms in (first, second)}

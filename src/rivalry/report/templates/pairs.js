@@ -19,7 +19,8 @@ function listPairs(view, study) {
     { title: "Held out", value: (pair) => pair.held_out_correlation, show: fixed, numeric: true, wide: true },
     { title: "Effect", value: causalEffect, show: signedPercent, numeric: true, largestFirst: true },
   ];
-  const keeps = ({ layer, strength, effect, holds }) => (pair) =>
+  const keeps = ({ layer, strength, effect, kind, holds }) => (pair) =>
+    Boolean(pair.split) === (kind === "split") &&
     (!layer || pair.layer === Number(layer)) &&
     -pair.correlation >= Number(strength) &&
     (!holds || pair.holds) &&
@@ -77,6 +78,7 @@ function showPair(panel, address, study) {
   const chart = element("div", { className: "chart", id: "pair" });
   panel.append(
     element("h2", { tabIndex: -1 }, `Features ${pair.feature_a} and ${pair.feature_b}, layer ${pair.layer}`),
+    ...(pair.split ? [muted("These two fire together far more than chance. They are one feature split in two, and not competing concepts.")] : []),
     facts([
       ["Correlation within groups", fixed(pair.correlation)],
       ["On other questions", `${fixed(pair.held_out_correlation)}, ${pair.holds ? "holds" : "not confirmed"}`],

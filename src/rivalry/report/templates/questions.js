@@ -33,8 +33,9 @@ function describeSamples(title, counts) {
 
 function describeRivals({ row }, study) {
   const MOST = 12;
-  const both = study.pairs.filter((pair) => pair.a.at(row) && pair.b.at(row));
-  const one = study.pairs.filter((pair) => !pair.a.at(row) !== !pair.b.at(row));
+  const rivals = study.pairs.filter((pair) => !pair.split);
+  const both = rivals.filter((pair) => pair.a.at(row) && pair.b.at(row));
+  const one = rivals.filter((pair) => !pair.a.at(row) !== !pair.b.at(row));
   const size = (value) => (value ? value.toPrecision(2).replace(/.+e.+/, Number) : "–");
   const rows = [...both, ...one].slice(0, MOST).map((pair) => [pairLink(pair), String(pair.layer), size(pair.a.at(row)), size(pair.b.at(row))]);
   return [

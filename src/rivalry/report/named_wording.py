@@ -1,0 +1,114 @@
+"""Named rivals in plain words. A study that was stored without them has none."""
+
+from rivalry.errors import printable
+from rivalry.results.named import ALL_GROUPS, BYSTANDER, NEITHER, NONE, RIVAL, Depth, Named, Sides
+from rivalry.results.run import Run
+
+_PAIRS_NAMED = 3
+_CONTESTED_FROM = 0.25
+_LONGEST_NAME = 40
+
+
+def findings(study: Run) -> list[str]:
+    """Which answers compete, which of the user's columns wins, and where contests are settled."""
+    if not (named := study.summary.get("named")):
+        return []
+    found = [_sides(study, named["sides"]) if named["sides"] else _competing(study, named)]
+    if named["depth"]:
+        found.append(_depth(named["depth"], study.summary["model"]["depth"]))
+    return list(map(printable, found))
+
+
+def _competing(study: Run, named: Named) -> str:
+    opening = f"Two answers compete on {named['contests']:,} of the {len(study.questions):,} questions."
+    pairs = study.tables["competing_answers"]
+    listed = [
+        f"{row.first[:_LONGEST_NAME]} and {row.second[:_LONGEST_NAME]} ({row.contests} questions)"
+        for row in pairs[pairs["contests"] > 1].head(_PAIRS_NAMED).itertuples()
+    ]
+    if not listed:
+        return opening + " No two meet twice." * bool(len(pairs))
+    return f"{opening} Those that meet most often are {'; '.join(listed)}."
+
+
+def _sides(study: Run, sides: Sides) -> str:
+    (first, second), wins = sides["columns"], sides["wins"]
+    text = (
+        f"Of {sum(wins.values()):,} questions with two rivals, {first} wins {wins[first]:,}, "
+        f"{second} {wins[second]:,}, and neither {wins[NEITHER]:,}."
+    )
+    if not sides["steered"]:
+        return text
+    table = study.tables["named_sides"]
+    shares = table.set_index(["group", "axis", "towards", "went"])["effect"].to_dict()
+
+    def moved(group: str) -> str:
+        return ", and ".join(
+            f"{side} from {shares[group, NONE, '', side]:.0%} to {shares[group, RIVAL, side, side]:.0%}"
+            for side in (first, second)
+        )
+
+    text += f" On {sides['steered']:,} held-out ones, steering towards each in turn takes {moved(ALL_GROUPS)}."
+    weaker = {
+        group: min(shares[group, NONE, "", side] for side in (first, second)) for group in table["group"].unique()
+    }
+    closest = max(weaker, key=weaker.__getitem__)
+    if closest != ALL_GROUPS and weaker[closest] >= _CONTESTED_FROM:
+        text += f' In the most even group, "{closest}", it takes {moved(closest)}.'
+    return text
+
+
+def _depth(depth: Depth, blocks: int) -> str:
+    half, settled = depth["half_by"], depth["settled_by"]
+    if settled is None:
+        return f"By the logit lens, the winner is ahead after the last block in under three quarters of {depth['contests']} held-out contests."
+    sooner = f", and in half from layer {half}" if half != settled else ""
+    return (
+        f"Most contests are settled by layer {settled} (the last is {blocks - 1}): by the logit lens, the winner stays "
+        f"ahead from there on in three quarters of {depth['contests']} held-out contests{sooner}."
+    )
+
+
+def methods(study: Run) -> list[str]:
+    """Sentences for the methods paragraph."""
+    named = study.summary.get("named")
+    if not named or not (choice := named["choice"]) or not (steering := named["steering"]):
+        return []
+    if named["sides"]:
+        columns = " and ".join(named["sides"]["columns"])
+        contest = f"a question whose greedy answer was one of two given answers ({columns}), and the other its loser"
+    else:
+        contest = (
+            "a question on which a second whole answer, the loser, had at least two and a tenth of the samples, "
+            "and was not right together with the greedy one"
+        )
+    if choice["basis"] == "recurring answers":
+        features = (
+            f"On the choosing half, we gave each of {named['recurring_answers']} recurring answers up to "
+            f"{choice['features']} features, by a ridge regression of activations on all answers' shares of the samples "
+            "within groups."
+        )
+    else:
+        features = (
+            f"Too few answers recurred, so each contest had up to {choice['features']} features a side of its own: the "
+            "active ones with the largest product of activation and gradient on that prompt."
+        )
+    controls = "random directions"
+    if BYSTANDER in steering["loser_wins"]:
+        controls += " and the axis to a bystander (the loser of another question of the group)"
+    sentences = [
+        f"For named rivals, a contest was {contest}.",
+        features,
+        f"We steered {steering['contests']} of the {named['held_out']:,} contests of the reporting half along the axis "
+        f"from the winner's features to the loser's, at block {choice['layer']} and {choice['strength']:.1%} of the median "
+        f"residual norm, from the last prompt token until the two answers parted; the controls were {controls}.",
+    ]
+    if named["firing"]:
+        sentences.append(
+            f"On {named['firing']['contests']:,} of them we compared the weighted activity of the loser's features with a "
+            "bystander's, leaving out the winner's features."
+        )
+    return [
+        *sentences,
+        "These intervals and two-sided t-tests allow for contests that share an answer, and for SAE seeds.",
+    ]
