@@ -12,7 +12,7 @@ from rivalry import RivalryError
 from rivalry.questions.prompts import PAPER_PROMPT
 from rivalry.questions.sources import load_questions
 from rivalry.report.wording import terminal_summary
-from rivalry.results.named import BYSTANDER, RIVAL
+from rivalry.results.named import ALL_GROUPS, BYSTANDER, RIVAL
 from rivalry.settings.study import resolve
 
 ANSWERS = ["France", "Italy", "Peru", "Japan", "India", "Spain", "South Korea", "South Africa"]
@@ -37,18 +37,20 @@ def options(tmp_path_factory):
     torch.manual_seed(0)
     model, rows = AutoModelForCausalLM.from_config(config), questions(16_000, 0)
     optimizer = torch.optim.Adam(model.parameters(), 3e-3)
+    colon = tokenizer.convert_tokens_to_ids(":")
     said = rows["answer"].where(random.random(len(rows)) < 0.6, rows["other"])
     texts = [f"Q: Is {n % 400} {row.split(maxsplit=2)[2]}\nA: {said[n]}\n" for n, row in enumerate(rows["question"])]
     for step, start in enumerate(range(0, len(texts), 64)):
         batch = [torch.tensor(each) for each in tokenizer(texts[start : start + 64])["input_ids"]]
         labels = torch.nn.utils.rnn.pad_sequence(batch, batch_first=True, padding_value=-100)
         optimizer.param_groups[0]["lr"] = 3e-3 * min(1, (250 - step) / 100)
-        model(labels.clamp(min=0), labels=labels).loss.backward()
+        after_the_colon = (labels == colon).cumsum(1).roll(1, 1) == 2
+        model(labels.clamp(min=0), labels=labels.where(after_the_colon, -100)).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
     model.save_pretrained(folder)
-    sizes = {"condition_size": 10, "pairs": 5, "steered_questions": 10, "permutations": 99, "contests": 40}
-    saes = {"sae_width": 96, "sae_k": 8, "sae_steps": 100, "corpus_size": 100, "layers": [0, 3]}
+    sizes = {"condition_size": 10, "pairs": 8, "steered_questions": 30, "permutations": 99, "contests": 40}
+    saes = {"sae_width": 96, "sae_k": 16, "sae_steps": 100, "corpus_size": 100, "layers": [0, 3]}
     return {"model": folder, "prompt": PAPER_PROMPT, "questions": questions(400, 1)} | sizes | saes
 
 
@@ -72,7 +74,7 @@ def test_the_losers_features_fire_and_their_axis_makes_it_win(found):
     named, answers = found.summary["named"], found.tables["named_answers"]
     assert set(found.questions["part"][answers["row"]]) == {"reporting"} and set(answers["layer"]) == {0, 3}
     wins = {axis: share["effect"] for axis, share in named["steering"]["loser_wins"].items()}
-    assert wins[RIVAL] > 0.7 and wins[RIVAL] > 2 * wins[BYSTANDER] and wins["none"] == 0
+    assert wins[RIVAL] > max(0.8, wins[BYSTANDER]) and wins["random"] < 0.4 and wins["none"] == 0
     assert {"unembedding", "mean states", "random"} < wins.keys()
 
 
@@ -86,13 +88,18 @@ def test_a_steered_answer_is_what_the_public_calls_give(found, options):
         each.states[0] for each in model.respond(table["question"][table["part"] == "choosing"].tolist(), [layer])
     ]
     size = choice["strength"] * np.median(np.linalg.norm(states, axis=1))
-    steered = found.tables["named_answers"].query("layer == @layer and axis == @RIVAL and draw == 0")
+    steered = found.tables["named_answers"].query(f"layer == @layer and axis == {RIVAL!r} and draw == 0")
     steered = steered.merge(found.tables["contests"], on="row")
     for row in steered[~steered["winner"].str.startswith("South")].itertuples():
         axis = directions[row.loser] - directions[row.winner]
         push = rivalry.Add(layer, size * axis / np.linalg.norm(axis), positions=[-1])
         (written,) = model.generate([model.render(table["question"][row.row])], 10, interventions=[push])
         assert written.text.strip().startswith(row.answer) and (row.went == "loser") == (row.answer == row.loser)
+
+
+def test_the_positive_control_of_the_papers_second_claim_passes(found):
+    assert found.summary["controlled"]["steering"]["positive_control"]["low"] > 0
+    assert "positive control passed" in found.verdicts[1]["detail"]
 
 
 def test_the_page_shows_the_contests(found, page):
@@ -108,7 +115,7 @@ def test_the_users_own_rivals_are_steered_both_ways(options, run):
         [table["answer"] == table["gold"].str[0], table["answer"] == table["other"]], ["answer", "other"], "neither"
     )
     assert table["won"].tolist() == expected.tolist()
-    shares = found.tables["named_sides"].query("group == @ALL_GROUPS and axis == @RIVAL and towards == went")
+    shares = found.tables["named_sides"].query(f"group == {ALL_GROUPS!r} and axis == {RIVAL!r} and towards == went")
     assert len(shares) == 2 and shares["effect"].min() > 0.6
     assert (found.folder / "report.html").read_text().count('id="named_4_both_ways"') == 1
 

@@ -7,7 +7,7 @@ from rivalry.stats.pooling import OTHER_GROUPS, crossed_mean_of, over_seeds, poo
 
 def mean_of(values):
     """Of [seeds, questions]."""
-    return lambda weights: np.nan_to_num(values) @ weights.T / (~np.isnan(values) @ weights.T)
+    return lambda weights: np.nan_to_num(values) @ weights.T / np.maximum(~np.isnan(values) @ weights.T, 1)
 
 
 def test_steering_intervals_count_the_spread_between_pairs():

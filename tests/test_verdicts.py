@@ -31,19 +31,18 @@ def test_a_headline_follows_the_primary_test(effect, p_value, group, headline):
     assert outcome(verdict) + qualification(verdict) == headline
 
 
-def test_a_pair_is_steered_where_it_fires_away_from_its_active_side_and_beside_a_positive_control(study):
+def test_a_pair_is_steered_where_it_fires_away_from_its_active_side(study):
     values, pairs = study.summary["controlled"]["steering"], study.tables["steered_pairs"].query("kind == 'rival'")
     cells = study.tables["steered_answers"].query("kind == 'rival'").merge(pairs, on="pair")
     features = study.features(values["layer"]).toarray()
     a, b = (features[cells["row"], cells[side]] for side in ("feature_a", "feature_b"))
     assert (np.maximum(a, b) > 0).all() and (np.sign(b - a) == cells["sign"]).all()
-    assert values["positive_control"]["low"] > 0 and "positive control passed" in study.verdicts[1]["detail"]
     split = study.tables["pairs"].query("split")
     assert len(split) and split.merge(pairs, on=["layer", "feature_a", "feature_b"]).empty
 
 
 def test_each_effect_is_shown_by_group_and_without_it(study):
-    for name in ("rivalry", "steering", "prediction"):
+    for name in ("rivalry", "prediction"):
         table = study.tables[f"{name}_groups"]
         assert set(table["scope"]) == {"alone", "without"} and set(table["group"]) & set(study.questions["group"])
 

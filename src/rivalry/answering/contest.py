@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rivalry.answering.lens import logits_by_layer, promoted_words
+from rivalry.answering.lens import leads_by_layer, promoted_words
 from rivalry.answering.model import Model
 from rivalry.engine.interventions import Add, Clamp, Intervention
 from rivalry.engine.records import Attribution, Request
@@ -163,6 +163,5 @@ def _best(features: pd.DataFrame, column: str, count: int) -> list[pd.DataFrame]
 
 def _lead_by_layer(model: Model, fork: Fork, lead: float) -> pd.DataFrame:
     """Only the choice at the fork goes through the lens. Early layers can't spell, and a long answer would lose there."""
-    logits = logits_by_layer(model, fork.text, [fork.first[0], fork.second[0]])
-    at_the_fork = (logits[:, 0] - logits[:, 1]).astype(float)
+    (at_the_fork,) = leads_by_layer(model, [fork.text], [(fork.first[0], fork.second[0])])
     return pd.DataFrame({"layer": range(model.depth), "lead": at_the_fork + lead - at_the_fork[-1]})

@@ -19,8 +19,8 @@ _MEAN_STATES: WeakKeyDictionary[Model, np.ndarray] = WeakKeyDictionary()
 _WORD = re.compile(r" \w{2,}|\d+|[^\x00-\u024f\W]+")  # with its space, or in a script that may have none
 
 
-def logits_by_layer(model: Model, text: Sequence[int], token_ids: Sequence[int]) -> np.ndarray:
-    """[layers, token_ids] after the text, if the blocks after each layer added only what they add on average.
+def leads_by_layer(model: Model, texts: Sequence[Sequence[int]], tokens: Sequence[tuple[int, int]]) -> np.ndarray:
+    """[texts, layers]: the lead of one next token over another, if later blocks added only what they add on average.
 
     The plain lens adds nothing, and then early layers favour common tokens by many logits, whatever the text.
     """
@@ -28,9 +28,10 @@ def logits_by_layer(model: Model, text: Sequence[int], token_ids: Sequence[int])
         (ordinary,) = model.encode([_ORDINARY_TEXT[: model.context_length]])
         (reading,) = model.read([ordinary], range(model.depth), positions=slice(1, None), log_probs=False)
         _MEAN_STATES[model] = np.stack([states.mean(axis=0) for states in reading.states.values()])
-    (reading,) = model.read([text], range(model.depth), positions=[-1], log_probs=False)
-    means = _MEAN_STATES[model]
-    return model.logit_lens(np.concatenate(list(reading.states.values())) + (means[-1] - means), token_ids)
+    later = _MEAN_STATES[model][-1] - _MEAN_STATES[model]
+    readings = model.read(texts, range(model.depth), positions=[-1], log_probs=False)
+    states = (np.concatenate(list(reading.states.values())) + later for reading in readings)
+    return np.array([model.logit_lens(each, list(pair)) @ [1, -1] for each, pair in zip(states, tokens, strict=True)])
 
 
 def direct_effect(model: Model, directions: np.ndarray, token_ids: Sequence[int] | None = None) -> np.ndarray:

@@ -57,9 +57,9 @@ def settled(study: Run) -> Figure | None:
     line = alt.Chart().mark_line(color=PALETTE[0], tooltip=True).encode(across, up)
     caption = (
         "The share of held-out contests whose winner is ahead of the loser, by the logit lens, at this layer and at "
-        "every later one, with a 95% band. It uses no SAE."
+        "every later one, with a 95% band. A winner that is the commoner word often leads from the start."
     )
-    return figure("Where contests are settled", caption, data, reference(y=0.75), band, line)
+    return figure("Where contests are settled", caption, data, band, line)
 
 
 def both_ways(study: Run) -> Figure | None:

@@ -59,13 +59,14 @@ def _sides(study: Run, sides: Sides) -> str:
 
 
 def _depth(depth: Depth, blocks: int) -> str:
-    half, settled = depth["half_by"], depth["settled_by"]
-    if settled is None:
-        return f"By the logit lens, the winner is ahead after the last block in under three quarters of {depth['contests']} held-out contests."
-    sooner = f", and in half from layer {half}" if half != settled else ""
+    ahead = f"In {depth['ahead_throughout']}, the winner leads at every layer."
+    if not depth["turned"]:
+        return f"The logit lens followed {depth['contests']} held-out contests. {ahead}"
+    first, median, third = depth["quartiles"]
     return (
-        f"Most contests are settled by layer {settled} (the last is {blocks - 1}): by the logit lens, the winner stays "
-        f"ahead from there on in three quarters of {depth['contests']} held-out contests{sooner}."
+        f"By the logit lens, the winner comes from behind in {depth['turned']} of {depth['contests']} held-out contests. "
+        f"Those are settled at layer {median} at the median, and half of them at layers {first} to {third} (the last is "
+        f"{blocks - 1}). {ahead}"
     )
 
 

@@ -32,7 +32,7 @@ def render(template: str, **context: Any) -> str:
         loader=PackageLoader("rivalry.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters["show"] = _show
-    environment.filters |= {each.__name__: each for each in (wording.outcome, wording.qualification, wording.evidence)}
+    environment.filters |= {each.__name__: each for each in (wording.outcome, wording.qualification)}
     return environment.get_template(template).render(context, vega=_vega)
 
 

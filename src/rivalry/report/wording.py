@@ -74,16 +74,9 @@ def qualification(verdict: Verdict) -> str:
     return printable(f" ({'; '.join(notes)})") if notes else ""
 
 
-def evidence(verdict: Verdict) -> str:
-    """The detail, and each SAE seed's effect."""
-    if len(seeds := [f"{each:.3f}" for each in verdict.get("by_seed", []) if each is not None]) < 2:
-        return verdict["detail"]
-    return f"{verdict['detail']} By SAE seed, the effect is {', '.join(seeds[:-1])} and {seeds[-1]}."
-
-
 def _verdict_lines(verdicts: list[Verdict]) -> list[str]:
     return [
-        f"  {each['claim']}: {outcome(each).upper()}{qualification(each)}\n    {evidence(each)}" for each in verdicts
+        f"  {each['claim']}: {outcome(each).upper()}{qualification(each)}\n    {each['detail']}" for each in verdicts
     ]
 
 

@@ -61,10 +61,12 @@ class Depth(TypedDict):
     """Where held-out contests are settled, by the logit lens."""
 
     contests: int
-    half_by: int | None
-    """The first layer from which the winner stays ahead in half of them."""
-    settled_by: int | None
-    """The same for three quarters."""
+    ahead_throughout: int
+    """Those whose winner leads at every layer."""
+    turned: int
+    """Those whose winner comes from behind. Any others are ties, which rounding decides."""
+    quartiles: list[int]
+    """Of the layer at which these winners take the lead for good. Empty where there are none."""
 
 
 class Sides(TypedDict):

@@ -1,7 +1,7 @@
 """Means over contests that share answers, and so are not independent.
 
-All contests between Oregon and anything rise and fall with Oregon's features. So the variance counts the covariance of
-any two contests with an answer in common, in whatever role, as for dyadic data. It is never less than that of
+All contests between Oregon and anything rise and fall with Oregon's features. So the variance is a jackknife that
+leaves out one answer at a time, with every contest that has it in any role. It is never less than that of
 independent contests, and the degrees of freedom follow the number of answers, not of contests.
 """
 
@@ -28,9 +28,9 @@ def _variance(values: np.ndarray, answers: np.ndarray) -> tuple[float, float]:
     codes = np.unique(answers.astype(str), return_inverse=True)[1].reshape(count, roles)
     sizes, sums = np.bincount(codes.ravel()), np.bincount(codes.ravel(), residuals.repeat(roles))
     varies = sizes < count  # an answer that is in every contest is part of what is measured
-    squares = residuals**2 / (count * max(count - 1, 1))
+    squares = (residuals / max(count - 1, 1)) ** 2
     # The sums count a contest's own square once for each of its answers, and it should count once.
-    shared = (sums[varies] ** 2 / (count * (count - sizes[varies]))).sum() - squares @ (varies[codes].sum(axis=1) - 1)
+    shared = np.square(sums[varies] / (count - sizes[varies])).sum() - squares @ (varies[codes].sum(axis=1) - 1)
     variance = max(shared, squares.sum(), 1 / count**2)  # the last is that of one contest going the other way
     units = sizes[varies].sum() ** 2 / (sizes[varies] ** 2).sum() if varies.any() else count
     freedom = max(min(units, count) - 1, 1)

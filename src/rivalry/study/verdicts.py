@@ -75,6 +75,12 @@ def in_points(estimate: Estimate) -> str:
     return f"{effect} points ({low} to {high}), {_p(estimate['p_value'])}"
 
 
+def by_seed(spread: Spread, form: str = "+.1f", scale: float = 100) -> str:
+    """A sentence to follow a detail, where there are several seeds. By default it is in points."""
+    effects = [format(scale * each, form) for each in spread["by_seed"] if each is not None]
+    return f" The SAE seeds gave {', '.join(effects[:-1])} and {effects[-1]}." if len(effects) > 1 else ""
+
+
 def _p(value: float) -> str:
     return f"p = {value:.3f}" if value >= 0.0005 else "p < 0.001"
 
@@ -85,8 +91,8 @@ def _rivalry(claim: str, values: Rivalry | Skipped) -> Verdict:
     test, control = values["clearest"], values["clearest_random"]
     detail = (
         f"The gap in excess rivalry is clearest at layer {test['layer']}: {test['gap']:+.3f} "
-        f"({test['low']:+.3f} to {test['high']:+.3f}), {_p(test['p_value'])} after correction over layers. "
-        f"There this run has 80% power for a gap of {test['detectable_gap']:.3f}."
+        f"({test['low']:+.3f} to {test['high']:+.3f}), {_p(test['p_value'])} after correction over layers."
+        f"{by_seed(values['spread'], '+.3f', 1)} There this run has 80% power for a gap of {test['detectable_gap']:.3f}."
     )
     if test["p_value"] <= LEVEL and control["p_value"] <= LEVEL and control["gap"] * test["gap"] > 0:
         detail += " A random dictionary shows such a gap too, so it may not be particular to SAE features."
@@ -101,7 +107,7 @@ def _steering(claim: str, values: Steering | Skipped) -> Verdict:
     passed = control["p_value"] <= LEVEL and control["effect"] > 0
     detail = (
         f"At layer {values['layer']}, where a pair fires, its axis changed {changed['rival']:.1%} of answers and a "
-        f"matched non-rival's {changed['matched']:.1%}: {in_points(test)}. The positive control "
+        f"matched non-rival's {changed['matched']:.1%}: {in_points(test)}.{by_seed(values['spread'])} The positive control "
         f"{'passed' if passed else 'failed, so the test may be too weak to show any effect'}: {in_points(control)}."
     )
     return tested(claim, test, values["spread"], values["layer"], detail)
@@ -114,8 +120,8 @@ def _prediction(claim: str, values: Prediction | Skipped) -> Verdict:
     added = confidence["added"]["within groups"]
     detail = (
         f"At layer {values['layer']}, its AUROC within groups is {test['effect']:.3f} ({test['low']:.3f} to "
-        f"{test['high']:.3f}), {_p(test['p_value'])}. The better of the model's two confidences, "
-        f"{confidence['signal']}, has {confidence['within_groups']['effect']:.3f}, and rivalry adds "
+        f"{test['high']:.3f}), {_p(test['p_value'])}.{by_seed(values['spread'], '.3f', 1)} The better of the model's "
+        f"two confidences, {confidence['signal']}, has {confidence['within_groups']['effect']:.3f}, and rivalry adds "
         f"{added['effect']:+.3f} ({added['low']:+.3f} to {added['high']:+.3f}) to it."
     )
     return tested(claim, test, values["spread"], values["layer"], detail, null=0.5)

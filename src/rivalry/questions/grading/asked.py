@@ -35,6 +35,11 @@ class Asked:
         return "" if self.exact else next((term.key for term in self.terms if term.key in _WANTS), "")
 
     @cached_property
+    def wants_a_thing(self) -> bool:
+        """It asks "what" or "which", and not for a person, a place or a name."""
+        return not self.keys.isdisjoint(("what", "which")) and self.keys.isdisjoint(vocabulary.NAMED_THINGS)
+
+    @cached_property
     def wants_a_minimum(self) -> bool:
         """To such a question, "at least 18" is 18."""
         return not self.exact and not self.keys.isdisjoint(vocabulary.MINIMUMS)

@@ -63,6 +63,9 @@ def gives(said: Terms, golds: Sequence[Terms], asked: Asked) -> bool:
     for gold in golds:
         if keys == [term.key for term in gold] and all(map(Term.says, said, gold)):
             return True
+        # A lone word's capital may only open the line, so "Euros" gives "Euro" where no name is asked for.
+        if len(said) == len(gold) == 1 and asked.wants_a_thing and said[0].says(replace(gold[0], written=gold[0].key)):
+            return True
         if len(gold) == 1 and _polarity(gold[0].key) is not None:
             if _yes_or_no(said, asked) == _polarity(gold[0].key):
                 return True

@@ -8,7 +8,7 @@ import pandas as pd
 
 from rivalry import progress
 from rivalry.answering.contest import Fork
-from rivalry.answering.lens import logits_by_layer
+from rivalry.answering.lens import leads_by_layer
 from rivalry.answering.model import Model
 from rivalry.results.named import Depth
 from rivalry.stats.shared_answers import share
@@ -17,7 +17,7 @@ from rivalry.study.named.effects import answers_of
 from rivalry.study.named.pushes import Arena
 from rivalry.workers.local import in_shards
 
-_SHARD = 20
+_SHARD = 100
 
 
 def settling(arena: Arena) -> Stage[Depth]:
@@ -29,16 +29,19 @@ def settling(arena: Arena) -> Stage[Depth]:
     settled = np.logical_and.accumulate(leads[:, ::-1] > 0, axis=1)[:, ::-1]
     answers = answers_of(arena.contests)
     table = pd.DataFrame([{"layer": layer, **share(hits[None], answers)} for layer, hits in enumerate(settled.T)])
-
-    def first_with(least: float) -> int | None:
-        return next(iter(table["layer"][table["effect"] >= least].tolist()), None)
-
-    values = Depth(contests=len(forks), half_by=first_with(0.5), settled_by=first_with(0.75))
+    turned = settled[:, -1] & ~settled[:, 0]
+    layers = np.quantile(settled[turned].argmax(axis=1), [0.25, 0.5, 0.75], method="lower") if turned.any() else []
+    values = Depth(
+        contests=len(forks),
+        ahead_throughout=int(settled[:, 0].sum()),
+        turned=int(turned.sum()),
+        quartiles=list(map(int, layers)),
+    )
     return Stage(values, {"named_depth": table})
 
 
 def _leads(model: Model, forks: Sequence[Fork], advance: progress.Advance) -> np.ndarray:
     """[forks, layers]: the winner's lead at the token where the two answers part."""
-    leads = [logits_by_layer(model, fork.text, [fork.first[0], fork.second[0]]) @ [1, -1] for fork in forks]
+    leads = leads_by_layer(model, [fork.text for fork in forks], [(fork.first[0], fork.second[0]) for fork in forks])
     advance(len(forks))
-    return np.array(leads)
+    return leads

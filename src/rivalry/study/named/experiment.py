@@ -23,7 +23,6 @@ from rivalry.study.survey import Survey
 Values = TypeVar("Values")
 _VERSION = 1
 """Raise it when any stage's results change. Later stages follow from earlier ones, so they share it."""
-_CONTESTS_FOR_DEPTH = 100
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ class _Experiment:
         steering_values, steered = self._steer(contests, choice)
         values["steering"] = steering_values
         values["verdicts"] = [verdicts.firing(values["firing"], choice), verdicts.steering(steering_values, choice)]
-        followed = contests.head(min(_CONTESTS_FOR_DEPTH, self._setup.settings.contests))
+        followed = contests.head(self._setup.settings.contests)
         values["depth"] = self._stage(
             "named-depth", lambda: depth.settling(Arena(self._setup, self._survey, followed))
         ).values

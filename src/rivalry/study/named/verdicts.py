@@ -3,7 +3,7 @@
 from rivalry.results.named import BYSTANDER, MEAN_STATES, RANDOM, RIVAL, UNEMBEDDING, Choice, Firing, NamedSteering
 from rivalry.results.summary import Skipped
 from rivalry.results.verdict import Verdict
-from rivalry.study.verdicts import in_points, tested, untested
+from rivalry.study.verdicts import by_seed, in_points, tested, untested
 
 _FIRES = "The losing answer's features fire"
 _STEERS = "Steering makes the named rival win"
@@ -17,7 +17,7 @@ def firing(values: Firing | None, choice: Choice) -> Verdict:
     detail = (
         f"At layer {choice['layer']}, the loser's features were more active than a bystander's in "
         f"{values['loser']['effect']:.0%} of {values['contests']:,} held-out contests, and less active in "
-        f"{values['bystander']['effect']:.0%}: {in_points(values['difference'])}."
+        f"{values['bystander']['effect']:.0%}: {in_points(values['difference'])}.{by_seed(values['spread'])}"
     )
     return tested(_FIRES, values["difference"], values["spread"], choice["layer"], detail)
 
@@ -32,8 +32,8 @@ def steering(values: NamedSteering, choice: Choice) -> Verdict:
     control = f"{wins[BYSTANDER]} by a bystander's axis" if BYSTANDER in wins else by_chance
     detail = (
         f"At layer {choice['layer']}, the axis between two answers' features made the loser win {wins[RIVAL]} of "
-        f"{values['contests']:,} held-out contests, against {control}: {in_points(values['difference'])}. Random "
-        f"directions changed {values['changed_by_random']['effect']:.0%} of answers. With no SAE, {without_sae}."
+        f"{values['contests']:,} held-out contests, against {control}: {in_points(values['difference'])}."
+        f"{by_seed(values['spread'])} Random directions changed {values['changed_by_random']['effect']:.0%} of answers. With no SAE, {without_sae}."
     )
     if own:
         detail += (
