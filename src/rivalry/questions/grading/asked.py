@@ -36,8 +36,9 @@ class Asked:
 
     @cached_property
     def wants_a_thing(self) -> bool:
-        """It asks "what" or "which", and not for a person, a place or a name."""
-        return not self.keys.isdisjoint(("what", "which")) and self.keys.isdisjoint(vocabulary.NAMED_THINGS)
+        """It asks "what" or "which" of something, and not for a person, a place or a name."""
+        rest = self.keys - {"what", "which"}
+        return 0 < len(rest) < len(self.keys) and rest.isdisjoint(vocabulary.NAMED_THINGS)
 
     @cached_property
     def wants_a_minimum(self) -> bool:

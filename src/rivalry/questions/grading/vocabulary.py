@@ -64,6 +64,4 @@ ENDINGS = _words(
 )
 # And Arabic's article, with what may come before it.
 BEGINNINGS = ("ال", "و", "ب", "وال", "بال")
-NAMED_THINGS = frozenset(
-    {"who", "name", "surname", "person", "author", "actor", "player", "president", "king", "city", "town", "country"}
-)
+NAMED_THINGS = _words("who name surname person author actor player president king capital city town state country")
