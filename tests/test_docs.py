@@ -100,7 +100,7 @@ def readers_folder(question_file, tmp_path, monkeypatch):
         shutil.copytree(model, name)
     for name in ("my/saes", "gpt2-small-res-jb", "gemma-scope-2b-pt-res", "downloads/gemma-scope-2b-pt-res"):
         tiny.save_gemma_scope(Path(name), [1])
-    table = pd.read_json(question_file, lines=True).assign(passage="See the atlas.")
+    table = pd.read_json(question_file, lines=True).assign(passage="See the atlas.", memory="Peru", context="Chile")
     table.to_csv("mine.csv")
     table[:20].to_csv("questions.csv")
     table.to_json("rag.jsonl", orient="records", lines=True)
