@@ -34,6 +34,16 @@ def test_offsets_lead_to_each_tokens_characters(model):
     assert spans[-3:] == ["東"] * 3
 
 
+def test_attribute_takes_a_requests_interventions(model):
+    add = [Add(1, 5 * VECTOR, [-1])]
+    given = [(TEXT, []), (TEXT, add), (Request(TEXT, add), [])]
+    plain, by_call, by_request = (model.attribute(text, (" a", " b"), 2, each).lead for text, each in given)
+    assert by_request == by_call != plain
+    for mistake in (lambda: model.attribute([TEXT], (" a", " b"), 2), lambda: model.read([Request(TEXT, forced=" a")])):
+        with pytest.raises(RivalryError, match=r"one text|forced"):
+            mistake()
+
+
 def test_a_conversation_is_read_as_its_template_writes_it_with_thinking_off(model):
     asked, replied = [{"role": "user", "content": "Who?"}], [{"role": "assistant", "content": "It is"}]
     open_turn, closed = model.read([asked, asked + replied])

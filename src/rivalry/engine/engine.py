@@ -22,7 +22,16 @@ from rivalry.engine.loading import load_module, load_tokenizer
 from rivalry.engine.network import Network
 from rivalry.engine.reading import ReadBranch, read_trees
 from rivalry.engine.records import Attribution, Generation, Reading, Request, Stop, Text
-from rivalry.engine.requests import Placer, Randomness, as_requests, checked_layers, checked_stop, positive, setting
+from rivalry.engine.requests import (
+    Placer,
+    Randomness,
+    as_requests,
+    checked_layers,
+    checked_stop,
+    positive,
+    setting,
+    unforced,
+)
 from rivalry.engine.runners import Wanted
 from rivalry.engine.scheduling import Scheduler
 from rivalry.engine.tokens import Tokens
@@ -70,7 +79,7 @@ class Engine:
         `logits` keeps the next token's logits at `positions`: all, or those of some token ids. With no log
         probabilities or logits, the pass stops after the last of `layers`. `advance` is told of finished texts.
         """
-        requests, layers = as_requests(texts), checked_layers(self.checkpoint, layers)
+        requests, layers = unforced(as_requests(texts)), checked_layers(self.checkpoint, layers)
         logit_tokens = [self._logit_tokens(setting(request.logits, logits)) for request in requests]
         scoring = [setting(request.log_probs, log_probs) for request in requests]
         wanted = Wanted(layers, any(each is not False for each in scoring) or any(logit_tokens) or not layers)
@@ -177,7 +186,7 @@ class Engine:
 
     def attribute(
         self,
-        text: Text,
+        text: Text | Request,
         answers: tuple[str | Sequence[int], str | Sequence[int]],
         layers: int | Iterable[int],
         interventions: Iterable[Intervention] = (),
@@ -188,12 +197,15 @@ class Engine:
         """
         if isinstance(answers, str) or len(answers) != 2 or not (layers := checked_layers(self.checkpoint, layers)):
             raise RivalryError("attribute takes two answers, and one layer or more.")
-        (ids,) = self.encode([text])
+        if isinstance(text, list | tuple) and any(isinstance(each, str | Request) for each in text):
+            raise RivalryError("attribute takes one text, not a list of them.")
+        (request,) = unforced(as_requests([text]))
+        (ids,) = self.encode([request])
         first, second = (self.tokens.continuation(ids, answer) for answer in answers)
         longest = len(ids) + max(len(first), len(second))
         if not first or not second or longest > self.context_length:
             raise RivalryError(f"Each answer must have 1 to {self.context_length - len(ids)} tokens.")
-        placed = Placer(self.checkpoint, interventions).place(Request(text), len(ids), longest)
+        placed = Placer(self.checkpoint, interventions).place(request, len(ids), longest)
         return gradients.attribute(self.network, Branch(tuple(ids), placed, ()), first, second, layers)
 
     def logit_lens(self, states: Any, token_ids: Sequence[int] | None = None) -> np.ndarray:
@@ -230,6 +242,6 @@ class Engine:
         return self.tokens.decode(token_ids, special)
 
     def _logit_tokens(self, logits: bool | Sequence[int]) -> Any:
-        if isinstance(logits, str):
+        if isinstance(logits, str) or (isinstance(logits, list) and any(isinstance(each, str) for each in logits)):
             raise RivalryError(f"logits takes True or a list of token ids, not {logits!r:.60}.")
         return (logits or ()) if isinstance(logits, bool) else self.tokens.continuation((), logits)

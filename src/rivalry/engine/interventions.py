@@ -71,6 +71,8 @@ class Clamp:
         feature, count = whole_number(self.feature, "A feature"), self.sae.n_features
         if not 0 <= feature < count:
             raise RivalryError(f"The SAE has no feature {feature}: its features are 0 to {count - 1}.")
+        if math.prod(np.shape(self.value)) != 1 or isinstance(self.value, str | list | tuple | None):
+            raise RivalryError("A clamp's value is one number. For a value at each token, give a Clamp for each.")
         if not math.isfinite(self.value):
             raise RivalryError(f"A feature can't be clamped to {self.value}.")
         vars(self).update(feature=feature, value=float(self.value))

@@ -25,6 +25,12 @@ def as_requests(texts: Iterable[Text | Request]) -> list[Request]:
     return requests
 
 
+def unforced(requests: list[Request]) -> list[Request]:
+    if any(len(request.forced) for request in requests):
+        raise RivalryError("Only a generation takes forced tokens. To read them, put them at the end of the text.")
+    return requests
+
+
 def setting(of_request: T | None, of_call: T) -> T:
     return of_call if of_request is None else of_request
 

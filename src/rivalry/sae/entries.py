@@ -47,7 +47,8 @@ def choose(source: str, entries: Sequence[Entry], layers: Sequence[int] | None, 
             raise RivalryError(f"The SAEs {best[layer].name} and {entry.name} are both for layer {layer}. Give one.")
     if (unusable := [entry for entry in entries if entry.site.layer is None]) and (named or not best):
         reason = (
-            unusable[-1].site.refusal or "nothing in it or in its name gives a layer, so name the one that it reads"
+            unusable[-1].site.refusal
+            or "nothing in it or in its name gives a layer, so name the one that it reads, by layer= or --layers"
         )
         raise RivalryError(f"The SAE {describe(unusable[-1], source)} can't be used: {reason}.")
     if missing := [layer for layer in layers or () if layer not in best]:
