@@ -120,6 +120,13 @@ def test_the_users_own_rivals_are_steered_both_ways(options, run):
     assert (found.folder / "report.html").read_text().count('id="named_4_both_ways"') == 1
 
 
+def test_two_answers_give_shares_and_no_verdict(options, run):
+    rows = questions(6000, 2).query("answer in ('Peru', 'Japan') and other in ('Peru', 'Japan')")
+    found = run(**options | {"questions": rows, "layers": [3]}, rivals="answer,other")
+    assert [verdict["verdict"] for verdict in found.named_verdicts] == ["not tested"] * 2
+    assert "made the loser win" in found.named_verdicts[1]["detail"] and "nan" not in terminal_summary(found)
+
+
 def test_where_answers_do_not_recur_each_prompts_own_contest_serves_and_is_labelled(options, run, monkeypatch):
     monkeypatch.setattr("rivalry.study.named.features.FEWEST_QUESTIONS", 1000)
     fires, steers = run(**options | {"layers": [3], "limit": 100}).named_verdicts

@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 from scipy import sparse, stats
 
-from rivalry.stats.shared_answers import difference, share
+from rivalry.questions.table import Question
+from rivalry.stats.shared_answers import can_test, difference, share
 from rivalry.study.named import features
-from rivalry.study.named.answers import tally
 from rivalry.study.named.contests import ROLES, competing_answers, find_contests, with_bystanders
 from rivalry.study.named.firing import more_active
 from rivalry.study.named.sides import who_won
+from rivalry.study.named.tally import rivals_of, tally
 
 ANSWERS, QUESTIONS, WIDTH = 24, 600, 60
 NAMES = np.array([f"answer {number}" for number in range(ANSWERS)], object)
@@ -140,9 +141,37 @@ def test_answers_are_whole_and_those_that_say_the_same_are_one():
     assert pairs.to_numpy().tolist() == [["South Africa", "South Korea", 2, 1, "g", "b"]]
 
 
-def test_each_row_says_which_of_the_users_rivals_won():
-    rivals = [("Paris", "Rome"), ("Paris", "Rome"), ("Paris", "Rome"), ("Paris", ""), ("Paris", "paris.")]
-    greedy = ["It is Paris.", "rome", "Oslo", "Paris", "Paris"]
-    answers = tally(["Where?"] * 5, greedy, [[]] * 5, rivals, np.ones(5, bool))
-    assert who_won(answers, ["a", "b"], 5).fillna("-").tolist() == ["a", "b", "neither", "-", "-"]
-    assert find_contests(answers, 2, given=True)["loser_text"].tolist() == ["Rome", "Paris"]
+def test_an_answer_is_named_by_itself_and_not_by_its_label_or_its_sentence():
+    asked = ["Which?\nA. Peru\nB. India", "Which?\nA. Japan\nB. Peru", "Where is Porto?", "Where is Lyon?"]
+    said = ["Peru", "Japan", "Porto is in France.", "Lyon is in France."]
+    assert tally(asked, said, [[]] * 4, [()] * 4, np.ones(4, bool))["answer"].tolist() == [
+        *said[:2],
+        "France",
+        "France",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("said", "first", "second", "won", "loser"),
+    [
+        ("It is Paris.", "Paris", "Rome", "a", "It is Rome."),
+        ("Rome", "paris", "rome", "b", "Paris"),
+        ("Shakespeare", "William Shakespeare", "Christopher Marlowe", "a", "Christopher Marlowe"),
+        ("Holland", "Belgium", "Netherlands\nHolland", "b", "Belgium"),
+        ("Oslo", "Paris", "Rome", "neither", None),
+        ("Paris", "Paris", "", "-", None),
+        ("Paris", "Paris", "paris.", "-", None),
+    ],
+)
+def test_a_row_says_which_rival_won_and_spells_the_other_as_the_model_would(said, first, second, won, loser):
+    rivals = rivals_of(Question("", columns={"a": first, "b": second}), ["a", "b"])
+    answers = tally(["Who or what is it?"], [said], [[]], [rivals], np.ones(1, bool))
+    assert who_won(answers, ["a", "b"], 1).fillna("-").tolist() == [won]
+    assert find_contests(answers, 2, given=True)["loser_text"].tolist() == [loser] * bool(loser)
+
+
+def test_contests_between_the_same_few_answers_are_not_tested():
+    yes_no = np.array([["yes", "no"], ["no", "yes"]] * 100 + [["yes", "maybe"]])
+    three = np.array([np.roll(["a", "b", "c"], n) for n in range(90)])
+    one_winner = np.array([["London", f"city {n % 20}"] for n in range(200)])
+    assert [can_test(each) for each in (yes_no, three, one_winner)] == [False, False, True]

@@ -2,7 +2,15 @@ import numpy as np
 import pytest
 
 from rivalry.stats import bootstrap
-from rivalry.stats.pooling import OTHER_GROUPS, crossed_mean_of, over_seeds, pool, sample_and_resamples
+from rivalry.stats.pooling import (
+    OTHER_GROUPS,
+    by_group,
+    crossed_mean_of,
+    over_seeds,
+    pool,
+    resting_group,
+    sample_and_resamples,
+)
 
 
 def mean_of(values):
@@ -37,6 +45,14 @@ def test_the_level_holds_however_far_seeds_differ(seed_spread):
     trials += random.normal(0, seed_spread, (600, 3, 1))
     estimates = [over_seeds(mean_of(values)(weights)) for values in trials]
     assert 0.01 < np.mean([estimate["p_value"] <= 0.05 for estimate in estimates]) < 0.08
+
+
+def test_a_group_that_only_adds_power_is_not_what_an_effect_rests_on():
+    estimate = {"effect": 0.2, "low": 0.01, "high": 0.4, "p_value": 0.04}
+    lost, unknown = estimate | {"low": -0.01}, dict.fromkeys(estimate, np.nan)
+    for sizes, without, expected in (([50, 50, 50], lost, None), ([135, 15, 0], unknown, "a")):
+        table = by_group(np.repeat(["a", "b", "c"], sizes), lambda kept, each=without: estimate if kept[0] else each)
+        assert resting_group(estimate, table) == expected
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -51,7 +51,7 @@ def explain(
     """
     if not 1 <= whole_number(count, "count") <= _MOST_NAMED:
         raise RivalryError(f"count must be 1 to {_MOST_NAMED}, not {count}.")
-    if answers is not None and (isinstance(answers, str) or [type(each) for each in answers] != [str, str]):
+    if answers is not None and (isinstance(answers, str) or [isinstance(each, str) for each in answers] != [True] * 2):
         raise RivalryError('answers must be two strings, such as (" Canberra", " Sydney").')
     model = model if isinstance(model, Model) else precise_model(model)
     loaded = []

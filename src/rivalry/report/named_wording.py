@@ -6,6 +6,7 @@ from rivalry.results.run import Run
 
 _PAIRS_NAMED = 3
 _CONTESTED_FROM = 0.25
+_FEWEST_IN_A_GROUP = 20
 _LONGEST_NAME = 40
 
 
@@ -49,12 +50,15 @@ def _sides(study: Run, sides: Sides) -> str:
         )
 
     text += f" On {sides['steered']:,} held-out ones, steering towards each in turn takes {moved(ALL_GROUPS)}."
+    steered = table.groupby("group")["questions"].first()
+    choosing = study.questions[study.questions["part"] == "choosing"]
     weaker = {
-        group: min(shares[group, NONE, "", side] for side in (first, second)) for group in table["group"].unique()
+        group: min((some["won"] == side).sum() for side in (first, second)) / len(some)
+        for group, some in choosing.groupby("group")
+        if group != ALL_GROUPS and steered.get(group, 0) >= _FEWEST_IN_A_GROUP
     }
-    closest = max(weaker, key=weaker.__getitem__)
-    if closest != ALL_GROUPS and weaker[closest] >= _CONTESTED_FROM:
-        text += f' In the most even group, "{closest}", it takes {moved(closest)}.'
+    if weaker and weaker[even := max(weaker, key=weaker.__getitem__)] >= _CONTESTED_FROM:
+        text += f' The most even group of the choosing half is "{even}". On {steered[even]} of it, that takes {moved(even)}.'
     return text
 
 
@@ -106,10 +110,10 @@ def methods(study: Run) -> list[str]:
     ]
     if named["firing"]:
         sentences.append(
-            f"On {named['firing']['contests']:,} of them we compared the weighted activity of the loser's features with a "
+            f"On {named['firing']['contests']:,} held-out contests we compared the weighted activity of the loser's features with a "
             "bystander's, leaving out the winner's features."
         )
     return [
         *sentences,
-        "These intervals and two-sided t-tests allow for contests that share an answer, and for SAE seeds.",
+        "These intervals and two-sided t-tests allow for contests that share an answer.",
     ]

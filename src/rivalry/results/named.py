@@ -41,7 +41,8 @@ class Firing(TypedDict):
     contests: int
     loser: Share
     bystander: Share
-    difference: Estimate
+    difference: Estimate | None
+    """None where too few answers compete for a test."""
     spread: Spread
 
 
@@ -52,8 +53,8 @@ class NamedSteering(TypedDict):
     loser_wins: dict[str, Share]
     """For each of `AXES` that was tried."""
     changed_by_random: Share
-    difference: Estimate
-    """From a bystander's axis, or from random directions where the contests have no third answer."""
+    difference: Estimate | None
+    """From a bystander's axis, or from random directions where there is no third answer. None as in `Firing`."""
     spread: Spread
 
 
@@ -64,7 +65,7 @@ class Depth(TypedDict):
     ahead_throughout: int
     """Those whose winner leads at every layer."""
     turned: int
-    """Those whose winner comes from behind. Any others are ties, which rounding decides."""
+    """Those whose winner comes from behind. In any others it is behind at the end too, as by rounding in a tie."""
     quartiles: list[int]
     """Of the layer at which these winners take the lead for good. Empty where there are none."""
 

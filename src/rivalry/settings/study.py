@@ -22,6 +22,8 @@ Balance = Literal["group-and-length", "group", "none"]
 def _two_columns(names: tuple[str, ...]) -> tuple[str, ...]:
     if len({name.casefold() for name in names}) != 2 or len(names) != 2:
         raise ValueError("give two different columns, as in memory,context")
+    if "neither" in names:
+        raise ValueError("rename the column neither, since the results use that word")
     return names
 
 

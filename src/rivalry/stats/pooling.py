@@ -103,14 +103,22 @@ def by_group(groups: np.ndarray, estimate: Callable[[np.ndarray], Estimate]) -> 
         if inside.any() and not inside.all()
         for scope, kept in (("alone", inside), ("without", ~inside))
     ]
-    return pd.DataFrame(rows, columns=_GROUP_COLUMNS).dropna(subset="effect", ignore_index=True)
+    return pd.DataFrame(rows, columns=_GROUP_COLUMNS)
 
 
 def resting_group(estimate: Estimate, table: pd.DataFrame, null: float = 0.0) -> str | None:
-    """Of the groups without which an interval that is clear of `null` reaches it, the one that carries the most."""
-    if not (estimate["low"] > null or estimate["high"] < null):
+    """The group without which an interval that is clear of `null` no longer is. Of several, the one that carries most.
+
+    Any group's loss widens an interval. So it must also hold a third of the effect, or most of the questions.
+    """
+    if table.empty or not (estimate["low"] > null or estimate["high"] < null):
         return None
-    sign = np.sign(estimate["effect"] - null)
-    without = table[(table["scope"] == "without") & (table["group"] != OTHER_GROUPS)]
-    lost = without[sign * (without["low" if sign > 0 else "high"] - null) <= 0]
-    return None if lost.empty else str(lost["group"][(sign * lost["effect"]).idxmin()])
+    alone, without = (table[table["scope"] == scope].set_index("group") for scope in ("alone", "without"))
+    effect = estimate["effect"] - null
+    left, still_clear = (
+        (without["effect"] - null) / effect,
+        (without["low" if effect > 0 else "high"] - null) / effect > 0,
+    )
+    carries = (left <= 2 / 3) | (alone["questions"] > without["questions"])
+    lost = left[carries & ~still_clear].drop(OTHER_GROUPS, errors="ignore").fillna(0)
+    return None if lost.empty else str(lost.idxmin())

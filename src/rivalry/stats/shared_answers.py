@@ -12,6 +12,8 @@ from typing_extensions import TypedDict  # pydantic can't read typing's before P
 from rivalry.stats.bootstrap import Estimate
 from rivalry.stats.shares import binomial_interval
 
+_IN_NEARLY_ALL = 0.8
+
 
 class Share(TypedDict):
     """A share, with its 95% interval."""
@@ -21,13 +23,25 @@ class Share(TypedDict):
     high: float
 
 
+def can_test(answers: np.ndarray) -> bool:
+    """Not where nearly all contests are between the same two or three answers. One lucky axis would decide them all."""
+    codes, _, varies = _tallied(answers)
+    return bool(varies[codes].any(axis=1).mean() >= _IN_NEARLY_ALL)
+
+
+def _tallied(answers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their codes, each one's contests, and whether it varies. One that is in nearly all is part of what is measured."""
+    codes = np.unique(answers.astype(str), return_inverse=True)[1].reshape(answers.shape)
+    sizes = np.bincount(codes.ravel())
+    return codes, sizes, sizes <= _IN_NEARLY_ALL * len(answers)
+
+
 def _variance(values: np.ndarray, answers: np.ndarray) -> tuple[float, float]:
     """Of the mean of `values` [SAE seeds, contests], and its degrees of freedom."""
     by_seed, (count, roles) = values.mean(axis=1), answers.shape
     residuals = values.mean(axis=0) - values.mean()
-    codes = np.unique(answers.astype(str), return_inverse=True)[1].reshape(count, roles)
-    sizes, sums = np.bincount(codes.ravel()), np.bincount(codes.ravel(), residuals.repeat(roles))
-    varies = sizes < count  # an answer that is in every contest is part of what is measured
+    codes, sizes, varies = _tallied(answers)
+    sums = np.bincount(codes.ravel(), residuals.repeat(roles))
     squares = (residuals / max(count - 1, 1)) ** 2
     # The sums count a contest's own square once for each of its answers, and it should count once.
     shared = np.square(sums[varies] / (count - sizes[varies])).sum() - squares @ (varies[codes].sum(axis=1) - 1)
@@ -43,10 +57,13 @@ def _variance(values: np.ndarray, answers: np.ndarray) -> tuple[float, float]:
 def difference(first: np.ndarray, second: np.ndarray, answers: np.ndarray) -> Estimate:
     """The difference of two shares of the same contests, with a 95% interval and a two-sided p-value.
 
-    `first` and `second` are [SAE seeds, contests], and `answers` is [contests, roles].
+    `first` and `second` are [SAE seeds, contests], and `answers` is [contests, roles]. Without `can_test`, only
+    the effect is a number.
     """
     values = first.astype(float) - second
     effect, (variance, freedom) = float(values.mean()), _variance(values, answers)
+    if not can_test(answers):
+        return Estimate(effect=effect, low=np.nan, high=np.nan, p_value=np.nan)
     margin = float(special.stdtrit(freedom, 0.975) * variance**0.5)
     p_value = float(2 * special.stdtr(freedom, -abs(effect) / variance**0.5))
     return Estimate(effect=effect, low=max(effect - margin, -1.0), high=min(effect + margin, 1.0), p_value=p_value)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from rivalry.questions.grading.grader import grade as grade
 from rivalry.questions.grading.note import misgrading_note as misgrading_note
 from rivalry.questions.grading.sameness import answer_classes as answer_classes
+from rivalry.questions.grading.sameness import core_text as core_text
 from rivalry.questions.grading.sameness import same_answer as same_answer
 from rivalry.questions.grading.sameness import says_something as says_something
 

@@ -38,6 +38,13 @@ def answer_classes(answers: Sequence[str], question: str = "") -> list[str]:
     return [labels[answer] for answer in answers]
 
 
+def core_text(answer: str, question: str = "") -> str:
+    """The answer itself, as it was written: the "France" of "Lyon is in France."."""
+    core = _core(read_terms(answer), Asked(question, exact=True))
+    text = "".join(term.gap * bool(place) + term.written for place, term in enumerate(core))
+    return text if text and text in answer else answer.strip()
+
+
 def says_something(answer: str) -> bool:
     """Whether a text is an answer at all, and not only punctuation or words such as "the" and "it is"."""
     return any(term.kind not in (Kind.FUNCTION, Kind.SIGN) for term in read_terms(answer))

@@ -1,6 +1,6 @@
 """Named rivals: which answers compete, which features stand for each, and whether their axis decides the contest.
 
-1. `answers` tallies each question's whole answers, under names that questions share.
+1. `answers` samples each question's whole answers, and `tally` counts them under names that questions share.
 2. `contests` pairs each winner with its loser, and with a bystander from another question of the group.
 3. `features` finds each recurring answer's features, on the choosing half.
 4. `tuning` picks the layer, the strength and the number of features there too.

@@ -1,28 +1,24 @@
-"""Each question's whole answers and their shares, under names that are the same across questions."""
+"""Each question's whole answers, from its samples."""
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from functools import partial
 from itertools import chain
 
 import numpy as np
-import pandas as pd
 
 from rivalry import progress
 from rivalry.answering.model import Model, in_groups, run
 from rivalry.answering.texts import WORD_TOKENS
 from rivalry.engine.records import Generation, Request
-from rivalry.questions.grading import answer_classes, says_something
 from rivalry.questions.prompts import Questions
 from rivalry.store.stages import Stage
+from rivalry.study.named.tally import rivals_of, tally
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey
 from rivalry.workers.local import in_shards
 
 _SHARD = 500
-_MOST_MERGED = 500
-"""Spellings are compared in pairs, so only the commonest answers are merged across questions."""
 
 
 def fewest_samples(samples: int) -> int:
@@ -33,8 +29,7 @@ def fewest_samples(samples: int) -> int:
 def count_answers(setup: Setup, survey: Survey) -> Stage:
     """The `tally` of the survey's questions, and whether each answer is `right`."""
     questions = survey.questions
-    # A cell that lists several names has them on several lines.
-    rivals = [[each.columns[name].partition("\n")[0] for name in setup.settings.rivals or ()] for each in questions]
+    rivals = [rivals_of(each, setup.settings.rivals) for each in questions]
     samples = _whole_samples(setup, survey)
     table = tally([each.text for each in questions], survey.table["answer"].tolist(), samples, rivals, survey.choosing)
     right = [setup.grade(questions[row], text) for row, text in zip(table["row"], table["text"], strict=True)]
@@ -77,8 +72,10 @@ def _sample(
     rules = model.rules
 
     def strayed(words: set[str], generation: Generation) -> bool:
-        word = rules.first_word(generation).rstrip("\ufffd")  # the mark may be half of a character
-        return word not in words if rules.word_ended(generation) else not any(w.startswith(word) for w in words)
+        word = rules.first_word(generation)
+        if rules.word_ended(generation):
+            return word not in words
+        return not any(each.startswith(word.rstrip("\ufffd")) for each in words)  # the mark may be half a character
 
     def ended(words: set[str], generation: Generation) -> bool:
         return rules.line_ended(generation) or strayed(words, generation)
@@ -93,44 +90,3 @@ def _sample(
         [rules.line(each.token_ids) for each in written if not strayed(words, each)]
         for written, words in zip(in_groups(run(stream, n, advance), n), openings, strict=True)
     ]
-
-
-def tally(
-    questions: Sequence[str],
-    greedy: Sequence[str],
-    samples: Sequence[Sequence[str]],
-    rivals: Sequence[Sequence[str]],
-    choosing: np.ndarray,
-) -> pd.DataFrame:
-    """A row for each answer to each question: row, answer, samples, whether it won, and the user's `side` for it.
-
-    `side` is the answer's place in the question's `rivals`, or -1. Two rivals that say the same get no side.
-    """
-    records, spellings = [], Counter[tuple[str, str]]()
-    for row, (question, won, sampled, named) in enumerate(zip(questions, greedy, samples, rivals, strict=True)):
-        texts = [*named, won, *sampled]
-        labels = answer_classes(texts, question)
-        sides = labels[: len(named)] if all(named) and len(set(labels[: len(named)])) == len(named) else []
-        counts, spelled = Counter(labels[len(named) + 1 :]), dict(zip(labels[::-1], texts[::-1], strict=True))
-        for label in dict.fromkeys(labels):
-            if label in sides or says_something(spelled[label]):
-                side = sides.index(label) if label in sides else -1
-                records.append((row, label, spelled[label], counts[label], label == labels[len(named)], side))
-                spellings[label, spelled[label]] += int(choosing[row])
-    table = pd.DataFrame(records, columns=["row", "answer", "text", "samples", "won", "side"])
-    table["answer"] = table["answer"].map(_names(spellings))
-    merged = table.groupby(["row", "answer"], as_index=False, sort=False)
-    table = merged.agg(text=("text", "first"), samples=("samples", "sum"), won=("won", "any"), side=("side", "max"))
-    return table.astype({"row": int, "answer": str, "text": str, "samples": int, "won": bool, "side": int})
-
-
-def _names(spellings: Counter[tuple[str, str]]) -> dict[str, str]:
-    """For each class, its commonest spelling on the choosing half. Classes that say the same get one name."""
-    names: dict[str, str] = {}
-    for label, text in sorted(spellings, key=lambda each: (-spellings[each], len(each[1]), each)):
-        names.setdefault(label, text)
-    common = [label for label, text in names.items() if spellings[label, text] > 1][:_MOST_MERGED]
-    first: dict[str, str] = {}
-    for label, merged in zip(common, answer_classes([names[label] for label in common]), strict=True):
-        names[label] = first.setdefault(merged, names[label])
-    return names

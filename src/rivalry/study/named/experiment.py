@@ -8,7 +8,7 @@ import pandas as pd
 
 from rivalry.results.named import BYSTANDER, NEITHER, RANDOM, RIVAL, Choice, Firing, Named, NamedSteering, Sides
 from rivalry.stats.pooling import Pooled
-from rivalry.stats.shared_answers import share
+from rivalry.stats.shared_answers import can_test, share
 from rivalry.store.digests import digest
 from rivalry.store.stages import Stage, Stages
 from rivalry.study.named import depth, firing, sides, steering, tuning, verdicts
@@ -112,7 +112,7 @@ class _Experiment:
             contests=len(contests),
             loser=share(loser, answers),
             bystander=share(bystander, answers),
-            difference=effect.estimate,
+            difference=effect.estimate if can_test(answers_of(contests)) else None,
             spread={"by_seed": effect.by_seed, "rests_on": effect.rests_on},
         )
         return effect
@@ -132,7 +132,7 @@ class _Experiment:
             contests=len(contests),
             loser_wins={axis: share(hits, roles) for axis, hits in wins.items()},
             changed_by_random=share(went[RANDOM] != "winner", roles),
-            difference=effect.estimate,
+            difference=effect.estimate if can_test(answers_of(contests)) else None,
             spread={"by_seed": effect.by_seed, "rests_on": effect.rests_on},
         )
         return values, effect

@@ -14,10 +14,10 @@ from rivalry.answering.lens import direct_effect
 from rivalry.answering.model import Model
 from rivalry.engine.interventions import Add
 from rivalry.engine.records import Request
-from rivalry.questions.grading import answer_classes
 from rivalry.questions.prompts import Questions
 from rivalry.stats.measures import unit
 from rivalry.study.named.contests import ROLES
+from rivalry.study.named.tally import classify, in_place_of, rivals_of
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey
 from rivalry.workers.local import in_shards
@@ -60,7 +60,9 @@ class Arena:
         self.contests, self.setup, self.survey = contests.reset_index(drop=True), setup, survey
         self.rows = contests["row"].to_numpy()
         self.has_bystanders = "bystander" in contests
-        self._texts = contests[["winner_text", "loser_text", *["bystander"] * self.has_bystanders]].to_numpy().tolist()
+        self._texts = contests[["winner_text", "loser_text"]].to_numpy().tolist()
+        for row, texts, bystander in zip(self.rows, self._texts, contests.get("bystander", []), strict=False):
+            texts.append(in_place_of(texts[0], survey.questions[row].text, bystander))
         # An answer starts as the model's own did: with a space after "A:", and with none in a chat.
         spaces = [" " * written.startswith(" ") for written in survey.table["continuation"].to_numpy()[self.rows]]
         lines = [[f"{space}{text}\n" for text in texts] for space, texts in zip(spaces, self._texts, strict=True)]
@@ -95,7 +97,8 @@ class Arena:
             written = list(chain(*self.setup.workers.map(jobs, advance)))
         records = []
         for contest, (row, texts, answers) in enumerate(zip(self.rows, self._texts, written, strict=False)):
-            classes = answer_classes([*texts, *answers], self.survey.questions[row].text)
+            question = self.survey.questions[row]
+            classes, _ = classify(question.text, [*texts, *answers], rivals_of(question, self.setup.settings.rivals))
             roles = dict(reversed(list(zip(classes[: len(texts)], ROLES, strict=False))))
             records += [
                 {

@@ -41,7 +41,7 @@ def steer_both_ways(arena: Arena, axes: Axes, choice: Choice, columns: Sequence[
     answers = arena.push(pushes, "Steering both ways")
     answers["went"] = answers["went"].map(dict(zip(("winner", "loser"), columns, strict=True))).fillna(NEITHER)
     groups, roles = arena.contests["group"], answers_of(arena.contests)
-    shown = sorted(groups.value_counts().index[:_MOST_GROUPS]) if groups.nunique() > 1 else []
+    shown = sorted(set(groups.value_counts().index[:_MOST_GROUPS]) - {ALL_GROUPS}) if groups.nunique() > 1 else []
     members = {ALL_GROUPS: np.ones(len(groups), bool)} | {name: (groups == name).to_numpy() for name in shown}
     outcomes = {treatment: went(some) for treatment, some in answers.groupby(["axis", "towards"], sort=False)}
     rows = [

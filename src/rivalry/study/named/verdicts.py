@@ -14,12 +14,12 @@ def firing(values: Firing | None, choice: Choice) -> Verdict:
     if not values:
         reason = "too few answers recur" if choice["basis"] == "own contests" else "no answer can be a bystander"
         return untested(_FIRES, Skipped(skipped=reason, too_small=False))
-    detail = (
+    found = (
         f"At layer {choice['layer']}, the loser's features were more active than a bystander's in "
         f"{values['loser']['effect']:.0%} of {values['contests']:,} held-out contests, and less active in "
-        f"{values['bystander']['effect']:.0%}: {in_points(values['difference'])}.{by_seed(values['spread'])}"
+        f"{values['bystander']['effect']:.0%}"
     )
-    return tested(_FIRES, values["difference"], values["spread"], choice["layer"], detail)
+    return _judged(_FIRES, values, choice, found)
 
 
 def steering(values: NamedSteering, choice: Choice) -> Verdict:
@@ -30,16 +30,26 @@ def steering(values: NamedSteering, choice: Choice) -> Verdict:
     if MEAN_STATES in wins:
         without_sae += f", and the difference of mean states {wins[MEAN_STATES]}"
     control = f"{wins[BYSTANDER]} by a bystander's axis" if BYSTANDER in wins else by_chance
-    detail = (
+    found = (
         f"At layer {choice['layer']}, the axis between two answers' features made the loser win {wins[RIVAL]} of "
-        f"{values['contests']:,} held-out contests, against {control}: {in_points(values['difference'])}."
-        f"{by_seed(values['spread'])} Random directions changed {values['changed_by_random']['effect']:.0%} of answers. With no SAE, {without_sae}."
+        f"{values['contests']:,} held-out contests, against {control}"
     )
+    rest = f" Random directions changed {values['changed_by_random']['effect']:.0%} of answers. With no SAE, {without_sae}."
     if own:
-        detail += (
+        rest += (
             " Too few answers recur, so these features come from each prompt's own gradient, and may serve it alone."
         )
-    return tested(_STEERS + " (own contests)" * own, values["difference"], values["spread"], choice["layer"], detail)
+    return _judged(_STEERS + " (own contests)" * own, values, choice, found, rest)
+
+
+def _judged(claim: str, values: Firing | NamedSteering, choice: Choice, found: str, rest: str = "") -> Verdict:
+    if not (difference := values["difference"]):
+        reason = "nearly all its contests are between the same answers, so one lucky axis could decide them all"
+        verdict = untested(claim, Skipped(skipped=reason, too_small=False))
+        verdict["detail"] += f" {found}.{rest}"
+        return verdict
+    detail = f"{found}: {in_points(difference)}.{by_seed(values['spread'])}{rest}"
+    return tested(claim, difference, values["spread"], choice["layer"], detail)
 
 
 def both_untested(reason: str) -> list[Verdict]:
