@@ -9,7 +9,8 @@ import torch
 from reference import Reference
 from scipy.stats import chi2_contingency
 
-from rivalry import Model, Request, RivalryError
+from rivalry import Model, Request, RivalryError, explain
+from rivalry.answering.chat import replies
 from rivalry.answering.lens import direct_effect
 from rivalry.answering.model import _conflict
 from rivalry.answering.steering import steer
@@ -233,6 +234,23 @@ def test_a_line_break_at_once_is_an_empty_answer(llama):
     assert model.rules.answer(said).text == "" and len(said.token_ids) == 1
     model.use_format_1_rules()
     assert model.rules.answer(made_to_say(model, "\nQ: What is it?")).text == "Q: What is it?"
+
+
+def test_a_sign_before_an_answer_is_not_its_confidence(llama):
+    model = Model(llama)
+    said = made_to_say(model, " $7")
+    assert model.rules.answer(said).confidence == pytest.approx(np.exp(sum(said.log_probs[:3])))
+
+
+@pytest.mark.parametrize(("written", "reply"), [("Rome?</think>\nLima", "Lima"), ("Rome, or", "")])
+def test_a_reply_leaves_out_a_thought_that_the_template_opened(tmp_path, monkeypatch, written, reply):
+    (tiny.save_model(tmp_path) / "chat_template.jinja").write_text("{{ messages[0].content }}<think>\n")
+    model, asked = Model(tmp_path), [{"role": "user", "content": "Where?"}]
+    with pytest.raises(RivalryError, match="opening a thought"):
+        explain(model, asked)
+    said = model.generate([Request(asked, forced=written)], len(model.encode_after([5], written)))
+    monkeypatch.setattr(model, "generate", lambda *_, **__: said)
+    assert replies(model, [(asked, 20)])[0].text == reply
 
 
 def test_a_space_at_the_end_of_a_prompt_changes_no_answer(llama):

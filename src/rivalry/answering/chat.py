@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from datetime import date
 
 from rivalry.answering.model import Model
-from rivalry.answering.texts import ENDS_IN_A_THOUGHT
+from rivalry.answering.texts import CLOSES_A_THOUGHT, ENDS_IN_A_THOUGHT, OPENS_A_THOUGHT
 from rivalry.engine.checkpoint import Checkpoint
 from rivalry.engine.loading import load_tokenizer
-from rivalry.engine.records import Conversation, Request
+from rivalry.engine.records import Conversation, Generation, Request
 from rivalry.engine.tokens import STAND_IN, render
 from rivalry.errors import RivalryError
 
 _TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
+_TAG_TOKENS = 32
 _TEMPLATE_DATE = date(2025, 1, 1)
 
 
@@ -35,8 +36,23 @@ def replies(model: Model, requests: Sequence[tuple[Conversation, int]]) -> list[
         except RivalryError as error:
             results[row] = error
     for row, said in zip(accepted, model.generate(accepted.values(), log_probs=False), strict=True):
-        results[row] = Reply(said.text, len(said.prompt_ids), len(said.token_ids), said.finish_reason == "length")
+        results[row] = Reply(
+            _after_any_thought(model, said), len(said.prompt_ids), len(said.token_ids), said.finish_reason == "length"
+        )
     return [results[row] for row in range(len(requests))]
+
+
+def _after_any_thought(model: Model, said: Generation) -> str:
+    """Some templates open a thought even with thinking off. One that never closes leaves no reply."""
+    written = model.decode([token for token in said.token_ids if token not in model.end_tokens], special=True)
+    if not (ends_in_a_thought(model, said.prompt_ids) or OPENS_A_THOUGHT.match(written)):
+        return said.text
+    return "".join(CLOSES_A_THOUGHT.split(written, maxsplit=1)[1:]).lstrip()
+
+
+def ends_in_a_thought(model: Model, prompt: Sequence[int]) -> bool:
+    """Whether what follows is thinking, and no answer."""
+    return bool(ENDS_IN_A_THOUGHT.search(model.decode(prompt[-_TAG_TOKENS:], special=True)))
 
 
 def chat_prompt(checkpoint: Checkpoint, turn: str) -> str:

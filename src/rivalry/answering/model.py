@@ -67,6 +67,10 @@ class Model(Engine):
         if not isinstance(model, Checkpoint):
             model = find_checkpoint(model, revision, device, dtype, trust_remote_code, tokenizer)
         super().__init__(model)
+        if answer_tokens >= self.context_length:
+            raise RivalryError(
+                f"answer_tokens is {answer_tokens}, and the model's whole context {self.context_length}."
+            )
         self.top_k, self.add_bos = top_k, add_bos
         self.rules = AnswerRules(self.decode, answer_tokens)
 

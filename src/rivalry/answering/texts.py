@@ -10,6 +10,9 @@ from rivalry.engine.records import Generation
 WORD_TOKENS = 5
 _THOUGHT = r"<think(?:ing)?>|\[THINK\]|<\|?(?:begin_of_thought|START_THINKING|channel)\|?>(?:analysis|thought)?"
 OPENS_A_THOUGHT, ENDS_IN_A_THOUGHT = re.compile(rf"\s*(?:{_THOUGHT})"), re.compile(rf"(?:{_THOUGHT})\s*\Z")
+CLOSES_A_THOUGHT = re.compile(
+    r"</think(?:ing)?>|\[/THINK\]|<\|(?:end_of_thought|END_THINKING)\|>|<channel\|>|final<\|message\|>"
+)
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Answer:
     text: str
     """The answer alone: the first line. It is empty if the model broke the line at once, or began to think."""
     confidence: float
-    """The probability of the answer's first token, together with any bare space before it."""
+    """The probability of the answer's first token, together with any bare space or sign before it."""
     probability: float
     """The probability of all the answer's tokens together."""
     first_token_probability: float
@@ -50,8 +53,9 @@ class AnswerRules:
         return next(count for count in range(1, len(token_ids) + 1) if self.line(token_ids[:count]) == text)
 
     def opening_length(self, token_ids: Sequence[int]) -> int:
-        """How many tokens it takes for the answer to show."""
-        return next((count for count in range(1, len(token_ids) + 1) if self.line(token_ids[:count])), 1)
+        """How many tokens it takes for the answer's first letter or digit to show. A "$" or "*" says little."""
+        shown = (self.line(token_ids[:count]) for count in range(1, len(token_ids) + 1))
+        return next((count for count, text in enumerate(shown, 1) if any(map(str.isalnum, text))), len(token_ids))
 
     def answer(self, generation: Generation) -> Answer:
         token_ids, length = generation.token_ids, self.length(generation.token_ids)

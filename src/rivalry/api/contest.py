@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rivalry.answering.candidates import weighed_answers
+from rivalry.answering.chat import ends_in_a_thought
 from rivalry.answering.contest import contests, named_answers
 from rivalry.answering.model import Model
 from rivalry.engine.devices import choose_device
@@ -59,6 +60,10 @@ def explain(
         source = saes if isinstance(saes, SaeSource) else SaeSource(saes, model.checkpoint)
         loaded = list(map(source.load, source.ids))
     (prompt,) = model.encode([text], room=2, add_bos=any(sae.needs_bos for sae in loaded))
+    if ends_in_a_thought(model, prompt):
+        raise RivalryError(
+            "The text ends by opening a thought, so no answer follows. Write it out with the thought closed."
+        )
     weighed = named_answers(model, prompt, answers) if answers else weighed_answers(model, [prompt])[0]
     if len(weighed) < 2:
         raise RivalryError(f"The model weighed no answer but {weighed[0].text!r}. Name two answers to compare.")
