@@ -3,6 +3,7 @@
 import warnings
 from fractions import Fraction
 from functools import cache, lru_cache
+from math import prod
 from typing import NamedTuple
 
 import regex
@@ -23,8 +24,9 @@ _BOUNDS = {
     "±": "±",
 }
 _BOUND_OF = {words: sign for sign, spellings in _BOUNDS.items() for words in spellings.split("|")}
-_SCALES = {"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12}
-_MONEY_SCALES = {"k": 3, "m": 6, "b": 9, "bn": 9}
+_POWERS = {"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12}
+_SCALES = {"dozen": 12} | {word: 10**power for word, power in _POWERS.items()}
+_MONEY_SCALES = {"k": 10**3, "m": 10**6, "b": 10**9, "bn": 10**9}
 _PARTS = {"half": 2, "halves": 2, "quarter": 4, "quarters": 4}
 _UNITS = (
     "length-kilometer length-meter length-centimeter length-millimeter length-mile length-foot length-inch length-yard "
@@ -62,6 +64,11 @@ _NOT_NUMBERS = regex.compile(
 _YEAR_IN_WORDS = regex.compile(
     r"\b(?:(?:six|seven|eigh|nine)teen|twenty)[ -](?:\w+ty(?:-\w+)?|\w+teen|ten|eleven|twelve)\b", regex.I
 )
+_PART_OF_A_SCALE = regex.compile(
+    rf"\b(?<!\band[ -](?:a[ -])?)(?:(?:a|one|(?P<three>three))[ -])?(?P<part>{'|'.join(_PARTS)})"
+    rf"(?: of)?(?:[ -]a)?[ -](?=(?:{'|'.join(_SCALES)})\b)",
+    regex.I,
+)
 _OTHER_WORDS = {"once": "1", "twice": "2", "thrice": "3", "dozen": "12", "half": "1/2"}
 _OTHER_WORD = regex.compile(
     r"\b(?:twice|thrice|once(?![ ]\w)|(?<=^|\ba )dozen|(?<=^|^a |\bis )half(?![ -]\w))\b", regex.I
@@ -86,6 +93,7 @@ class Quantity(NamedTuple):
 def with_digits(text: str) -> str:
     """The text with its English and Chinese number words as digits."""
     text = _YEAR_IN_WORDS.sub(lambda year: alpha2digit(year[0], "en", 0).replace(" ", ""), text)
+    text = _PART_OF_A_SCALE.sub(lambda part: f"{3 if part['three'] else 1}/{_PARTS[part['part'].casefold()]} ", text)
     pieces = _NOT_NUMBERS.split(_OTHER_WORD.sub(lambda word: _OTHER_WORDS[word[0].casefold()], text))
     pieces[::2] = [alpha2digit(piece, "en", 0) for piece in pieces[::2]]
     text = "".join(pieces)
@@ -134,8 +142,8 @@ def _value(found: regex.Match) -> Fraction | None:
         value /= _PARTS.get(parts.casefold()) or int(parts[:-3]) or 1
     if found["half"]:
         value += Fraction(1, 2)
-    scales = sum((_SCALES | _MONEY_SCALES).get(scale.casefold(), 0) for scale in found.captures("scale"))
-    return value * Fraction(10) ** (scales + int(found["exponent"] or 0))
+    scales = prod((_SCALES | _MONEY_SCALES).get(scale.casefold(), 1) for scale in found.captures("scale"))
+    return value * scales * Fraction(10) ** int(found["exponent"] or 0)
 
 
 @lru_cache(maxsize=4096)
