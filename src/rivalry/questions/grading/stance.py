@@ -117,7 +117,8 @@ def is_one_of_several_numbers(said: Terms, span: Span) -> bool:
         return True
     if said[first].kind is not Kind.NUMBER:
         return False
-    if _bounds_a_range(said, first):
+    is_divisor = first > 0 and said[first].gap == "/" and not said[first - 1].is_value  # π/2
+    if is_divisor or _bounds_a_range(said, first):
         return True
     others = [term for term in said if term.kind is not Kind.FUNCTION and term.key not in vocabulary.FILLERS]
     if all(term.kind is Kind.NUMBER for term in others):

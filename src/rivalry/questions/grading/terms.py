@@ -19,10 +19,11 @@ _DIGIT = regex.compile(r"\d")
 _ACCENTS = regex.compile(r"[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u0670\p{Cf}]")  # Latin, Hebrew, Arabic
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "ð": "d", "ё": "е"})
 _PLAIN_MARKS = str.maketrans("−–‐‑’‘ʼʻ⁄♯。、×", "----''''/#.,*", "\u200b\ufeff") | {ord("—"): ", "}
-_RAISED = regex.compile(r"[⁻⁰¹²³⁴-⁹]+|(?<=\d)(?=[¼-¾⅐-⅞])")  # or 10² and 1½ would become 102 and 11/2
+_RAISED = regex.compile(r"⁻?[⁰¹²³⁴-⁹]+|(?<=\d)(?=[¼-¾⅐-⅞])")  # or 10² and 1½ would become 102 and 11/2
 _MARKUP = regex.compile(
-    r"\\[dt]?frac\{(\w+)\}\{(\w+)\}|\\(?:boxed|text\w*|mathrm)|\\(?=[$%()\[\]])|\*\*|[{}`]|\b_+|_+\b"
+    r"\\[dt]?frac\{(\w+)\}\{(\w+)\}|\\(?:boxed|text\w*|mathrm)|\\(?=[$%()\[\]]|pi\b)|\*\*|[{}`]|\b_+|_+\b"
 )
+_SYMBOL = regex.compile(r"(?!no$)[a-z]{2}|[a-z]{1,2}\d", regex.I)  # of an element, which may carry a charge
 _SIGNS = frozenset("+*^=√<>≤≥≠")
 _ROMAN = {
     tens + ones: str(10 * ten + one)
@@ -165,7 +166,7 @@ def _word(written: str) -> tuple[str, Kind, tuple[str, ...]]:
         key = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", key))) or key
         key = key.translate(_PLAIN_LETTERS)
     key = "not" if key.endswith("n't") else key.removesuffix("'s").replace("'", "")
-    key = vocabulary.SHORT_FORMS.get(key, key)
+    key = "pi" + key[1:] if key[:1] == "π" and key[1:].isascii() else vocabulary.SHORT_FORMS.get(key, key)
     if key in vocabulary.FUNCTION_WORDS and key not in _SIGNS:
         return key, Kind.FUNCTION, ()
     if not written[0].isalnum():
@@ -198,7 +199,8 @@ def _merged(scanned: list[Term]) -> list[Term]:
             terms += [Term("-", Kind.SIGN, "-", ""), term]
         else:
             terms.append(term)
-        if term.kind is Kind.LETTER and after.gap[:1] in ("#", "-") and (len(after.gap) > 1 or not after.key):
+        takes_a_sign = term.kind is Kind.LETTER or (term.is_name and _SYMBOL.fullmatch(term.key))
+        if takes_a_sign and after.gap[:1] in ("#", "-") and (len(after.gap) > 1 or not after.key):
             term.key, after.gap = term.key + after.gap[0], after.gap[1:]
     return terms
 
@@ -223,6 +225,10 @@ def _ending(last: Term, term: Term, after: Term) -> str:
     """What `term` adds to the term before it, if it is a part of that one."""
     if last.kind is Kind.NUMBER and term.gap in ("", "'") and term.key.isascii() and term.key.isalpha():
         return "" if last.unit else term.key
+    if last.kind is Kind.NUMBER and term.written in ("π", "pi") and term.gap == " ":
+        return term.key
+    if last.is_name and term.key == "+" and not term.gap and (after.gap or not after.key):
+        return term.key  # Na+ and Disney+
     if last.kind is not Kind.LETTER:
         return ""
     if len(term.key) == 1 and term.key.islower() and last.key.isalpha():
