@@ -124,4 +124,7 @@ def _is_label(said: Terms, place: int, choices: Sequence[Choice]) -> bool:
         return False
     if before is None or before.kind is not Kind.WORD or before.key in vocabulary.FILLERS or not before.is_name:
         return True
+    listed = [term for term in said[place + 1 : place + 3] if term.key not in _JOINERS or term.kind is Kind.LETTER]
+    if listed and listed[0].sentence == before.sentence and any(listed[0].key == choice.label for choice in choices):
+        return True  # "Both A and B"
     return any(choice.terms and before.says(choice.terms[-1]) for choice in choices)
