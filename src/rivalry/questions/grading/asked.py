@@ -41,6 +41,12 @@ class Asked:
         return 0 < len(rest) < len(self.keys) and rest.isdisjoint(vocabulary.NAMED_THINGS)
 
     @cached_property
+    def wants_one(self) -> bool:
+        """It has "is", or opens with a noun in the singular, as "Capital?" and "Which city won?" do."""
+        noun = next((term.key for term in self.terms if term.kind is not Kind.FUNCTION), "")
+        return "is" in self.keys or noun in vocabulary.NAMED_THINGS - {"name"}
+
+    @cached_property
     def wants_a_minimum(self) -> bool:
         """To such a question, "at least 18" is 18."""
         return not self.exact and not self.keys.isdisjoint(vocabulary.MINIMUMS)

@@ -11,6 +11,7 @@ from rivalry.questions.grading.mentions import Span, neighbour, whole_mentions
 from rivalry.questions.grading.stance import adds_nothing
 from rivalry.questions.grading.terms import Kind, Terms, read_terms, spelled
 
+_SEQUELS = frozenset(map(str, range(2, 30)))
 _SAME_ROOT = 4  # letters, as in Argentine and Argentinian
 
 
@@ -21,6 +22,8 @@ def is_another_name(said: Terms, span: Span, gold: Terms) -> bool:
         return False
     before, after = neighbour(said, first, -1), neighbour(said, last, 1)
     keys = {term.key for term in gold}
+    if gold[-1].is_name and _is_numbered(said, last):
+        return True
     if before and before.key in vocabulary.NAME_CHANGERS - keys and before.is_name >= said[first].is_name:
         return before.is_name or gold[0].is_name
     place = first
@@ -36,6 +39,17 @@ def is_another_name(said: Terms, span: Span, gold: Terms) -> bool:
         return True
     longer = [before.key + name if before else "", name + after.key if after else ""]
     return any(other in territories and other not in whole for other in longer)
+
+
+def _is_numbered(said: Terms, last: int) -> bool:
+    """Rocky II is not Rocky, though Napoleon I is Napoleon. The 2 of "Rocky 2 times" counts something else."""
+    number, after = neighbour(said, last, 1), neighbour(said, last + 1, 1)
+    if number is None or number.gap != " " or number.unit:
+        return False
+    if number.kind is Kind.NUMBER:
+        counts = after is not None and after.kind is not Kind.FUNCTION
+        return number.key in _SEQUELS and not (counts or number.ordinal)
+    return not _SEQUELS.isdisjoint(number.readings)
 
 
 @cache

@@ -35,7 +35,7 @@ def _is_denied_before(said: Terms, first: int, asked: Asked) -> bool:
 def _is_denied_after(said: Terms, last: int, asked: Asked) -> bool:
     rest = rest_of_clause(said, last)
     if not rest:
-        return any(term.key == "no" and "?" in term.gap for term in said[last + 1 : last + 2])  # "Oslo? No,"
+        return is_taken_back(said, last)
     if not rest[0].key.isascii():
         return any(denial in spelled(rest[:4]) for denial in vocabulary.DENIALS_AFTER)
     if rest[0].key not in vocabulary.AUXILIARIES and "'" not in rest[0].written:
@@ -46,6 +46,19 @@ def _is_denied_after(said: Terms, last: int, asked: Asked) -> bool:
     if asked.is_negative:
         return False
     return others == ["not"] or (len(others) == 1 and others[0] in vocabulary.DENIALS)
+
+
+def is_taken_back(said: Terms, last: int) -> bool:
+    """As in "Oslo? No, Bergen" and "Oslo. Wait, no". The "No" of "No other city" and "No. 5" takes nothing back."""
+    for place in range(last + 1, len(said)):
+        if said[place].key == "no":
+            following = said[place + 1] if place + 1 < len(said) else None
+            if following is None or following.key in vocabulary.CORRECTIONS or "?" in said[place].gap:
+                return True
+            return not following.joined and not (following.kind is Kind.NUMBER and "." in following.gap)
+        if said[place].key not in vocabulary.CORRECTIONS:
+            break
+    return False
 
 
 def adds_nothing(term: Term, asked: Asked) -> bool:
@@ -64,7 +77,7 @@ def rest_of_clause(said: Terms, last: int) -> Terms:
 def is_hedged(said: Terms, span: Span, golds: Sequence[Terms]) -> bool:
     """As in "Bergen or Oslo", unless the other answer is gold too."""
     for edge, step in zip(span, (-1, 1), strict=True):
-        other = _alternative(said, edge, step)
+        other = alternative(said, edge, step)
         if other is None or any(other.says(term) for gold in golds for term in gold):
             continue
         if other.unit and said[edge].unit and other.unit != said[edge].unit:
@@ -77,15 +90,15 @@ def is_hedged(said: Terms, span: Span, golds: Sequence[Terms]) -> bool:
 
 
 def is_one_of_a_list(said: Terms, span: Span, golds: Sequence[Terms], asked: Asked) -> bool:
-    """A question with "is" asks for one name, and "Oslo and Bergen" gives two."""
-    if "is" not in asked.keys or not all(term.is_name or term.key == "and" for term in said):
+    """Where the question asks for one name, "Oslo and Bergen" gives two."""
+    if not asked.wants_one or not all(term.is_name or term.key == "and" for term in said):
         return False
     others = [term for term in [*said[: span[0]], *said[span[1] + 1 :]] if not term.sentence]
     is_list = any(term.key == "and" for term in others) or sum("," in term.gap for term in said) >= _LONG_LIST
     return is_list and not all(any(term.says(own) for gold in golds for own in gold) for term in others if term.is_name)
 
 
-def _alternative(said: Terms, edge: int, step: int) -> Term | None:
+def alternative(said: Terms, edge: int, step: int) -> Term | None:
     """The term on that side which the answer offers as well."""
     offered, listed, start = False, None, said[edge]
     for place in range(edge + step, len(said) if step > 0 else -1, step):

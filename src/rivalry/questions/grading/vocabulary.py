@@ -34,6 +34,7 @@ DENIALS = _words("wrong incorrect")
 DENIALS_AFTER = ("ではな", "ではありま", "じゃな", "아니", "아닙", "아님")  # these languages negate after the noun
 ALTERNATIVES = _words("or oder ou или 或 或者 或是 还是 または 또는 혹은 หรือ او")
 DOUBTS = _words("maybe perhaps possibly")
+CORRECTIONS = _words("actually wait sorry oops rather")
 MINIMUMS = _words("minimum least need needed must required")
 YES = _words("yes true yeah yep 是 是的 对 はい")
 NO = _words("no false nope 不是 不 否 いいえ")
