@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rivalry import RivalryError, grade
-from rivalry.questions.grading import answer_classes, grade_by_substring, misgrading_note, same_answer
+from rivalry.questions.grading import answer_classes, core_text, grade_by_substring, misgrading_note, same_answer
 from rivalry.questions.keys import normalise
 from rivalry.questions.sources import load_questions
 
@@ -159,6 +159,30 @@ def test_a_long_repetitive_answer_is_graded_quickly(piece):
         ("Is it cold?", ["Yes", "Yes, it is."], ["No", "No idea"]),
         ("Which is longer, the Nile or the Po?", ["The Nile", "The Nile is longer."], ["The Po is longer."]),
         ("Which is red? A. Venus B. Mars", ["B", "Mars", "B. Mars"], ["A", "A or B", "Pluto"]),
+        (
+            "What is the capital of Norway?",
+            [
+                "Oslo",
+                "Oslo (Norway)",
+                "Oslo. No other city",
+                "Oslo. Or so I think",
+                "Oslo. Located",
+                "1. Oslo",
+                "Oslo! Oslo",
+            ],
+            [
+                "Oslo (or Lyon)",
+                "Oslo (maybe Moss)",
+                "Oslo. Or Ski",
+                "Oslo. No, Lyon.",
+                "Oslo? No, Bergen.",
+                "Oslo. Actually, Hamar",
+                "1. Lyon",
+            ],
+        ),
+        ("How many moons has Earth?", ["1", "1. The Moon", "1. Luna"], ["2. The Moon", "1. No, 3."]),
+        ("Is 7 even?", ["No", "No. 7 is odd", "No! Seven is odd"], ["Yes"]),
+        ("Which gas?", ["carbon dioxide", "carbon dioxide. Plants take it in", "Carbon dioxide!"], ["oxygen"]),
         ("首都是哪里？", ["北京", "首都是北京。它很大"], ["南京", "不是北京"]),
     ],
 )
@@ -166,6 +190,43 @@ def test_the_same_answer(question, same, others):
     assert [answer for answer in same + others if same_answer(same[0], answer, question)] == same
     labels = answer_classes(same + others, question)
     assert len(set(labels[: len(same)])) == 1 and len(set(labels)) == 1 + len(others)
+
+
+@pytest.mark.parametrize("question", ["", "Which is it?"])
+@pytest.mark.parametrize(
+    "lead",
+    [
+        "1.",
+        "2.",
+        "No.",
+        "Symphony No.",
+        "That's easy!",
+        "That's easy.",
+        "Easy!",
+        "What a fine old question! It is",
+        "Moss (or",
+        "Moss. No,",
+        "Moss. No. It is",
+        "Moss. Sorry,",
+    ],
+)
+def test_a_shared_opening_does_not_make_answers_the_same(question, lead):
+    first, second = ("1", "2") if lead.endswith("No.") else ("Oslo", "Bergen")
+    assert not same_answer(f"{lead} {first}", f"{lead} {second}", question)
+    assert same_answer(f"{lead} {first}", f"{lead} {first}. It is", question)
+
+
+@pytest.mark.parametrize(
+    ("answer", "core"),
+    [
+        ("Lyon is in France.", "France"),
+        ("1. France", "France"),
+        ("France. The city lies", "France"),
+        ("No. 5", "No. 5"),
+    ],
+)
+def test_the_answer_as_it_was_written(answer, core):
+    assert core_text(answer, "Where is Lyon?") == core
 
 
 def test_a_bare_number_does_not_join_two_units():

@@ -92,8 +92,8 @@ Terms = Sequence[Term]
 def read_terms(text: str) -> Terms:
     """The terms of a text. They are cached, so callers must not change them."""
     terms = _merged(list(_scan(with_digits(_plain(text)))))
-    for before, term in pairwise(terms):
-        term.sentence = before.sentence + _ends_sentence(before, term)
+    for place, (before, term) in enumerate(pairwise(terms)):
+        term.sentence = before.sentence + (_ends_sentence(before, term) and not _is_numero(terms, place))
         if before.is_year and term.gap == "-" and len(term.written) == 2 and before.key[2:] < term.written <= "99":
             term.key = term.written = before.key[:2] + term.written  # 1939-45
         # Henry VIII is Henry 8, but the "I" of "I think" is no number.
@@ -223,10 +223,10 @@ def _is_letter(last: Term | None, term: Term, after: Term) -> bool:
 
 def _ending(last: Term, term: Term, after: Term) -> str:
     """What `term` adds to the term before it, if it is a part of that one."""
+    if last.kind is Kind.NUMBER and term.written in ("π", "pi") and term.gap in ("", " "):
+        return term.key
     if last.kind is Kind.NUMBER and term.gap in ("", "'") and term.key.isascii() and term.key.isalpha():
         return "" if last.unit else term.key
-    if last.kind is Kind.NUMBER and term.written in ("π", "pi") and term.gap == " ":
-        return term.key
     if last.is_name and term.key == "+" and not term.gap and (after.gap or not after.key):
         return term.key  # Na+ and Disney+
     if last.kind is not Kind.LETTER:
@@ -247,6 +247,14 @@ def _is_minus(last: Term | None, term: Term) -> bool:
     if term.kind is Kind.LETTER and (term.gap.endswith(" -") or (last is None and term.gap == "-")):
         return True
     return bool(last and last.kind is Kind.LETTER and last.written in "xyzn" and term.gap.strip() == "-")
+
+
+def _is_numero(terms: Terms, place: int) -> bool:
+    """The "No." of "No. 5", but not that of "No. 5 is odd"."""
+    word, number, *rest = terms[place : place + 3]
+    if word.key != "no" or number.kind is not Kind.NUMBER or number.gap.strip(" ") != ".":
+        return False
+    return (place > 0 and word.joined) or not (rest and rest[0].joined and rest[0].written.islower())
 
 
 def _ends_sentence(before: Term, term: Term) -> bool:
