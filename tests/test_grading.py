@@ -173,6 +173,7 @@ def test_a_long_repetitive_answer_is_graded_quickly(piece):
             [
                 "Oslo (or Lyon)",
                 "Oslo (maybe Moss)",
+                "Oslo (Norway) or Nice",
                 "Oslo. Or Ski",
                 "Oslo. No, Lyon.",
                 "Oslo? No, Bergen.",
@@ -223,6 +224,7 @@ def test_a_shared_opening_does_not_make_answers_the_same(question, lead):
         ("1. France", "France"),
         ("France. The city lies", "France"),
         ("No. 5", "No. 5"),
+        ("France (or Italy).", "France (or Italy)"),
     ],
 )
 def test_the_answer_as_it_was_written(answer, core):

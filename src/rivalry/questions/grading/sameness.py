@@ -44,6 +44,7 @@ def core_text(answer: str, question: str = "") -> str:
     """The answer itself, as it was written: the "France" of "Lyon is in France."."""
     core = _core(read_terms(answer), Asked(question, exact=True))
     text = "".join(term.gap * bool(place) + term.written for place, term in enumerate(core))
+    text += ")" * (text.count("(") > text.count(")") and f"{text})" in answer)
     return text if text and text in answer else answer.strip()
 
 
@@ -101,7 +102,7 @@ def _goes_on(said: Terms, start: int, end: int, asked: Asked) -> bool:
     if stance.alternative(said, end - 1, 1) or stance.is_taken_back(said, end - 1):
         return True
     if first.sentence == last.sentence:
-        return False
+        return any(")" in term.gap and term.key in vocabulary.ALTERNATIVES for term in said[end : _end(said, end)])
     known = {term.key for term in said[start:end]} | vocabulary.CORRECTIONS
     news = [term for term in _news(said[end:], asked) if term.sentence == first.sentence and term.key not in known]
     if not news or last.key in vocabulary.YES | vocabulary.NO:
