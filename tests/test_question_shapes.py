@@ -145,7 +145,10 @@ def test_a_right_choice_that_always_comes_first_is_moved():
         ("Lennon; McCartney", ("Lennon", "McCartney")),
         ("Paris, Texas", ("Paris, Texas",)),
         ("No; that is only a myth.", ("No; that is only a myth.",)),
-        ("Tom &amp; Jerry", ("Tom &amp; Jerry",)),
+        ("Tom &amp; Jerry", ("Tom &amp; Jerry", "Tom & Jerry")),
+        ("O&apos;Brien; Caf&eacute; Noir", ("O&apos;Brien", "O'Brien", "Caf&eacute; Noir", "Café Noir")),
+        ("It&#8217;s &#x41; b", ("It&#8217;s &#x41; b", "It\u2019s A b")),
+        ("AT&T; Black&Decker; R&B", ("AT&T", "Black&Decker", "R&B")),
     ],
 )
 def test_what_a_cell_gives_as_gold(cell, gold):

@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from html import unescape
+from html.entities import html5
 from typing import Any
 
 from rivalry.questions.cells import Number, cell_text, label_text, structured
@@ -18,7 +20,8 @@ _PROSE_COLUMNS = {"assistant", "content", *(name for names in REPLY.values() for
 _INTERVAL = re.compile(r"\[[-\d.,\s]+\]")
 _IN_BRACKETS = r"(?![^()]{0,80}\))"
 _BAR = rf"\|{_IN_BRACKETS}"  # not that of P(A|B)
-_SEMICOLON = rf"(?<!&amp)(?<!&quot)(?<!&#\d\d);{_IN_BRACKETS}"
+_SEMICOLON = rf";{_IN_BRACKETS}"
+_ENTITY = re.compile(r"&(?:#\d{1,7};|#[xX][\da-fA-F]{1,6};|(\w{2,32};))")
 _FORMULA = re.compile(
     r"\\[a-z]{2}|^-?\|.*\||\|[a-z]\| ?[-+=^<>]|[+=<>] ?\d*\|[a-z]\||\n\s*\|"
 )  # LaTeX, |x| or a Markdown table
@@ -58,10 +61,22 @@ class GoldColumn:
                 return _flatten(value)
             if re.match(r"""[\[{]\s*['"]""", text):
                 raise ValueError(f"{text[:60]!r} starts like a list of answers, but is not a valid one")
-        parts = self._separators.split(text) if self._separators else [text]
+        parts = _parts(self._separators, text) if self._separators else [text]
         if len(parts) > 1 and not self._chosen and (final_answer(text) or ("|" in text and _FORMULA.search(text))):
             parts = [text]
         return [answer for part in parts for answer in _spellings(part)]
+
+
+def _is_entity(found: re.Match[str]) -> bool:
+    """As `&apos;` is, and the end of `AT&T;` is not."""
+    return not found[1] or found[1] in html5
+
+
+def _parts(separator: str | re.Pattern[str], text: str) -> list[str]:
+    """The semicolon of an HTML entity parts nothing."""
+    masked = _ENTITY.sub(lambda found: "_" * len(found[0]) if _is_entity(found) else found[0], text)
+    edges = [0, *(edge for found in re.finditer(separator, masked) for edge in found.span()), len(text)]
+    return [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
 
 def _survey(cells: Iterable[Any]) -> Counter[str]:
@@ -76,7 +91,7 @@ def _survey(cells: Iterable[Any]) -> Counter[str]:
                 seen["lists"] += 1
             elif "|" in text:
                 seen["bars"] += 1
-            elif ";" in text and len(parts := re.split(_SEMICOLON, text)) > 1:
+            elif ";" in text and len(parts := _parts(_SEMICOLON, text)) > 1:
                 longest = max(len(part.split()) for part in parts)
                 seen["semicolons"] += 1
                 seen["spaced"] += "; " in text
@@ -117,4 +132,7 @@ def _spellings(value: Any) -> list[str]:
         value = final_answer(value) or value
     if not (text := label_text(value)):
         return []
-    return [text, without_latex(text)] if "\\" in text or "{,}" in text else [text]
+    if "\\" in text or "{,}" in text:
+        return [text, without_latex(text)]
+    decoded = _ENTITY.sub(lambda found: unescape(found[0]) if _is_entity(found) else found[0], text)
+    return [text] if decoded == text or not decoded.strip() else [text, label_text(decoded)]
