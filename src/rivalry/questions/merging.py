@@ -1,5 +1,6 @@
 """From rows to a set of questions. Repeats merge, but two problems that share a question's words stay two."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -17,12 +18,23 @@ from rivalry.questions.templates import find_templates
 # A column with one of these words in its name records where a row came from, or what was said of it.
 _BOOKKEEPING = {
     *("id", "ids", "qid", "uid", "uuid", "row", "index", "idx", "ind", "line", "no", "nr", "unnamed", "key", "split"),
-    *("uri", "url", "urls", "link", "wiki", "pop", "aliases", "source", "sources", "pages", "results", "dataset"),
+    *("uri", "url", "urls", "link", "pop", "source", "sources", "pages", "results", "dataset"),
     *("annotator", "rater", "worker", "by", "user", "model", "timestamp", "created", "updated"),
-    *("answer", "answers", "response", "prediction", "predictions", "output", "solution", "explanation", "rationale"),
     *("note", "notes", "comment", "comments", "label", "score", "rating", "correct", "confidence", "votes", "tokens"),
-    *("group", "relation", "prop", "category", "type", "tags", "difficulty", "level", "obj", "latency"),
+    *("group", "relation", "prop", "category", "type", "tags", "difficulty", "level", "latency"),
 }
+# These follow from the answer or name the subject, so even a sentence in them sets no problem.
+_REMARKS = {
+    *("answer", "answers", "response", "prediction", "predictions", "output", "solution", "explanation", "rationale"),
+    *("aliases", "wiki", "obj"),
+}
+# An id of one of these tells rows apart. That of anything else, such as a product or a table, tells problems apart.
+_ROW_WORDS = {
+    *("row", "line", "record", "item", "entry", "example", "sample", "instance", "unique", "original", "question", "q"),
+    *("query", "prompt", "qa", "answer", "response", "message", "request", "trace", "run", "batch", "annotation"),
+    *("annotator", "rater", "worker", "assignment", "hit", "model", "dataset", "subj", "obj", "prop"),
+}
+_SENTENCE = re.compile(r"(?:\S+ ){3}\S*[.!?]|(?:\S+ ){7}|\w[。！？]")
 _LONG_ANSWER_WORDS = 40
 
 
@@ -58,14 +70,16 @@ def to_questions(name: str, source: Iterable[Row], columns: Columns) -> Question
 
     unseen = _unseen_columns(layout, columns)
     passages = [column for column in unseen if plain(column.rpartition(".")[2]) in PASSAGE + STORY]
-    unknown = [column for column in unseen if column not in passages and not _is_bookkeeping(column)]
+    others = [column for column in unseen if column not in passages]
+    unknown = [column for column in others if not _is_bookkeeping(column)]
+    records = [column for column in others if column not in unknown and _REMARKS.isdisjoint(_name_words(column))]
     questions = []
     for identity, question in first.items():
         if identity not in repeats:
             questions.append(question)
             continue
         for problem in _by_passage(repeats[identity], passages):
-            _refuse_clash(name, problem, unknown)
+            _refuse_clash(name, problem, unknown + [column for column in records if _has_sentence(problem, column)])
             questions.append(_united(problem))
     if not layout.roles["group"] and (templates := find_templates(question.group for question in questions)):
         questions = [replace(question, group=templates.get(question.group, question.group)) for question in questions]
@@ -97,11 +111,22 @@ def _unseen_columns(layout: Layout, columns: Columns) -> list[str]:
     return [column for column in distinct(unseen + in_chats) if column not in used]
 
 
+def _name_words(column: str) -> list[str]:
+    return words(column.rpartition(".")[2] or column)
+
+
 def _is_bookkeeping(column: str) -> bool:
-    parts = words(column.rpartition(".")[2] or column)
+    parts = _name_words(column)
+    if len(parts) > 1 and parts[-1] in ("id", "ids", "uid", "uuid"):
+        return parts[-2] in _ROW_WORDS
     if parts[:1] in (["source"], ["user"]) and parts[-1] in ("text", "input", *PASSAGE):
         return False
-    return not parts or bool(_BOOKKEEPING.intersection(parts))
+    return not parts or any(part in _BOOKKEEPING or part in _REMARKS for part in parts)
+
+
+def _has_sentence(repeats: list[Question], column: str) -> bool:
+    """A column that holds sentences may set the problem, whatever its name."""
+    return any(_SENTENCE.search(one_line(cell_at(Row("", question.extra), column))[:300]) for question in repeats)
 
 
 def _gold_notes(layout: Layout, questions: list[Question]) -> list[str]:

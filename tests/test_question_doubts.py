@@ -1,0 +1,44 @@
+"""Files whose columns could be misread: each is read rightly, or refused with the option that settles it."""
+
+import pytest
+
+from rivalry import RivalryError
+from rivalry.questions.sources import load_questions
+from rivalry.settings.columns import ColumnOptions
+
+STORIES = ("A bowl holds 5 pears, and 2 are eaten.", "A box holds 9 pens, and 1 is lost.")
+
+
+def read(rows, others=(), **options):
+    return [(q.text, q.answers) for q in load_questions(rows, ColumnOptions(**options).columns(others)).questions]
+
+
+def repeated(column, cells, answers=("3", "8")):
+    return [{"question": "How many?", "answer": a, column: cell} for a, cell in zip(answers, cells, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [
+        *((column, STORIES) for column in ("source", "user", "note", "id", "category")),
+        ("note", ("碗里有五个梨。", "盒里有九支笔。")),
+        *((column, (17, 18)) for column in ("product_id", "table_id", "imageId")),
+    ],
+)
+def test_a_sentence_or_another_things_id_may_set_the_problem(column, cells):
+    with pytest.raises(RivalryError, match=f"--context-column '{column}'"):
+        read(repeated(column, cells))
+    assert [answers for _, answers in read(repeated(column, cells), context_column=column)] == [("3",), ("8",)]
+    assert read(repeated(column, cells, ("3", "3"))) == [("How many?", ("3",))]
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [
+        *((column, (17, 18)) for column in ("subj_id", "obj_id", "prop_id", "question_id", "annotator_id")),
+        *((column, STORIES) for column in ("explanation", "s_wiki_title", "o_wiki_title", "s_aliases", "o_aliases")),
+        ("source", ("New York Times", "https://example.org/a.html")),
+    ],
+)
+def test_bookkeeping_sets_no_problem(column, cells):
+    assert read(repeated(column, cells)) == [("How many?", ("3", "8"))]
