@@ -42,3 +42,58 @@ def test_a_sentence_or_another_things_id_may_set_the_problem(column, cells):
 )
 def test_bookkeeping_sets_no_problem(column, cells):
     assert read(repeated(column, cells)) == [("How many?", ("3", "8"))]
+
+
+def rated(column, right, wrong):
+    rows = [("Peru?", "Lima", right), ("Chile?", "Valparaiso", wrong)]
+    return [{"question": question, "answer": answer, column: rating} for question, answer, rating in rows]
+
+
+RATED = [("Peru?", ("Lima",)), ("Chile?", ())]
+CHECKS = ("passed", "valid", "is_valid", "ok", "approved", "exact_match", "acc", "human_eval", "judge", "judge_score")
+
+
+@pytest.mark.parametrize(
+    "rating",
+    [
+        *((column, *values) for column in CHECKS for values in ((1, 0), (True, False))),
+        ("thumbs", "up", "down"),
+        ("feedback", "like", "dislike"),
+        ("status", "approved", "rejected"),
+        ("error", 0, 1),
+        ("metadata", {"correct": True}, {"correct": False}),
+        ("metadata", '{"hallucinated": false}', '{"hallucinated": true}'),
+    ],
+)
+def test_a_plain_rating_is_read(rating):
+    assert read(rated(*rating)) == RATED
+
+
+def test_a_chat_is_rated_in_its_metadata():
+    turns = [{"role": "user", "content": "Chile?"}, {"role": "assistant", "content": "Valparaiso"}]
+    assert read([{"messages": turns, "metadata": {"correct": False}}]) == RATED[1:]
+
+
+@pytest.mark.parametrize(
+    "rating", [("score", 0.9, 0.1), ("score", 5, 1), ("label", "positive", "negative"), ("judge", 9, 2)]
+)
+def test_an_unclear_scale_is_refused_unless_another_column_is_plain(rating):
+    rows = rated(*rating)
+    with pytest.raises(RivalryError, match=f"--rating-column {rating[0]}=VALUE"):
+        read(rows)
+    assert read(rows, rating_column=f"{rating[0]}={rating[1]}") == RATED
+    assert read([row | {"passed": row["answer"] == "Lima"} for row in rows]) == RATED
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        *((column, True, False) for column in ("hard", "is_public", "is_eval")),
+        ("metadata", {"hard": True}, {"hard": False}),
+        ("judge", "Ann", "Bo"),
+        ("grade", 5, 3),
+        ("difficulty_score", 0.9, 0.1),
+    ],
+)
+def test_an_unrelated_column_rates_nothing(other):
+    assert read(rated(*other)) == [("Peru?", ("Lima",)), ("Chile?", ("Valparaiso",))]

@@ -28,6 +28,11 @@ def root(column: str) -> str:
     return next(iter(_steps(column)), column)
 
 
+def leaf(column: str) -> str:
+    """`answer` for `annotations.answer`."""
+    return column.rpartition(".")[2] or column
+
+
 def _steps(column: str) -> list[str]:
     return re.findall(r"[^.\[\]*]+", column)
 
@@ -98,6 +103,11 @@ class Header:
     def present(self, fields: Iterable[str]) -> list[str]:
         """The first of these nested fields that the opening rows have, or none."""
         return next(([field] for field in fields if self.examples(field)), [])
+
+    def fields(self, column: str, rows: Iterable[Row] | None = None) -> list[str]:
+        """The paths to the fields of a column of objects, such as `metadata.year`."""
+        objects = (cell for _, raw in self.cells(column, rows) if isinstance(cell := structured(raw), dict))
+        return [f"{column}.{field}" for field in dict.fromkeys(field for cell in objects for field in cell)]
 
     def examples(self, column: str) -> list[Any]:
         """The filled cells of the opening rows."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from rivalry.errors import RivalryError, printable
-from rivalry.questions.cells import one_line, structured
-from rivalry.questions.header import NONE, cell_at, root
+from rivalry.questions.cells import one_line
+from rivalry.questions.header import NONE, cell_at, leaf, root
 from rivalry.questions.layout import Layout
 from rivalry.questions.names import PASSAGE, STORY, plain, words
 from rivalry.questions.rows import Row
@@ -69,10 +69,10 @@ def to_questions(name: str, source: Iterable[Row], columns: Columns) -> Question
             repeats.setdefault(identity, [known]).append(question)
 
     unseen = _unseen_columns(layout, columns)
-    passages = [column for column in unseen if plain(column.rpartition(".")[2]) in PASSAGE + STORY]
+    passages = [column for column in unseen if plain(leaf(column)) in PASSAGE + STORY]
     others = [column for column in unseen if column not in passages]
     unknown = [column for column in others if not _is_bookkeeping(column)]
-    records = [column for column in others if column not in unknown and _REMARKS.isdisjoint(_name_words(column))]
+    records = [column for column in others if column not in unknown and _REMARKS.isdisjoint(words(leaf(column)))]
     questions = []
     for identity, question in first.items():
         if identity not in repeats:
@@ -103,20 +103,15 @@ def _unseen_columns(layout: Layout, columns: Columns) -> list[str]:
     roots = set(map(root, used))
     for name in header.names:
         if plain(name) in ("meta", "metadata"):
-            objects = [cell for cell in map(structured, header.examples(name)) if isinstance(cell, dict)]
-            unseen += [f"{name}.{field}" for field in distinct(chain(*objects))]
+            unseen += header.fields(name, header.sample)
         elif name not in roots:
             unseen.append(name)
     in_chats = [] if any(column.endswith(".system") for column in used) else ["system"]
     return [column for column in distinct(unseen + in_chats) if column not in used]
 
 
-def _name_words(column: str) -> list[str]:
-    return words(column.rpartition(".")[2] or column)
-
-
 def _is_bookkeeping(column: str) -> bool:
-    parts = _name_words(column)
+    parts = words(leaf(column))
     if len(parts) > 1 and parts[-1] in ("id", "ids", "uid", "uuid"):
         return parts[-2] in _ROW_WORDS
     if parts[:1] in (["source"], ["user"]) and parts[-1] in ("text", "input", *PASSAGE):

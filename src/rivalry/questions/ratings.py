@@ -1,5 +1,6 @@
 """Logs in which a column says whether each row's answer was right."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -8,21 +9,41 @@ from typing import Any
 
 from rivalry.errors import RivalryError
 from rivalry.questions.cells import label_text, without_zero_decimals
-from rivalry.questions.header import NONE, Header, cell_at
+from rivalry.questions.header import NONE, Header, cell_at, leaf
 from rivalry.questions.names import plain, words
 from rivalry.questions.rows import Row
 from rivalry.questions.table import Columns
 
 _YES, _NO = {"1", "true", "yes", "y", "t", "wahr", "vrai"}, {"0", "-1", "false", "no", "n", "f", "falsch", "faux"}
 _RIGHT = {"correct", "right", "good", "pass", "passed", "ok", "accepted", "accurate", "supported", "factual", "up"}
-_RIGHT |= {"thumbsup", "✓", "✔", "✅", "👍"}
+_RIGHT |= {"approved", "valid", "like", "liked", "upvote", "thumbsup", "✓", "✔", "✅", "👍"}
 _WRONG = {"incorrect", "wrong", "bad", "fail", "failed", "rejected", "inaccurate", "unsupported", "down", "notcorrect"}
-_WRONG |= {"hallucinated", "hallucination", "thumbsdown", "✗", "✘", "❌", "👎"}
+_WRONG |= {
+    "invalid",
+    "dislike",
+    "disliked",
+    "downvote",
+    "hallucinated",
+    "hallucination",
+    "thumbsdown",
+    "✗",
+    "✘",
+    "❌",
+    "👎",
+}
 
 _SAYS_RIGHT = ("correct", "iscorrect", "correctness", "isright", "answercorrect", "accepted", "isaccepted")
 _SAYS_WRONG = ("incorrect", "isincorrect", "wrong", "iswrong", "hallucinated", "hallucination", "ishallucination")
+_SAYS_WRONG += ("error", "iserror", "failed", "invalid", "isinvalid")
 _RATINGS = (*_SAYS_RIGHT, "rating", "verdict", "judgement", "judgment", "humanlabel", "humanrating")
 _PERHAPS_RATINGS = ("label", "score", "grade", "feedback", "result", "reward", "status")
+# By a name's last word. A check rates the answer where it says yes or no, and a scale where it holds numbers.
+_CHECKS = {"pass", "passed", "valid", "ok", "approved", "acceptable", "success", "accurate", "thumbs", "thumbsup"}
+_CHECKS |= {"acc", "accuracy", "em", "exactmatch", "judge", "eval", "evaluation", "humaneval", "istrue"}
+_SCALES = {"score", "reward", "feedback", "stars", "quality"}
+_JUDGES = {"judge", "eval", "human", "answer", "user", "review", "quality"}
+_HOLDERS = ("meta", "metadata", "info", "extra", "eval", "evaluation", "metrics", "scores", "feedback", "result")
+_SCALE_VALUE = re.compile(r"100|-?\d{1,2}(?:[.,]\d+)?(?:%|/\d+)?|positive|negative|neutral")
 _GOLD_WORDS = {"gold", "golden", "correct", "right", "true", "truth", "best", "expected", "reference", "ideal", "key"}
 _GOLD_WORDS |= {"target", "obj", "chosen", "possible"}
 _RESPONSES = {"response", "prediction", "pred", "generation", "output", "completion", "candidate", "guess", "reply"}
@@ -71,27 +92,59 @@ def find_rating(header: Header, gold: str, columns: Columns, taken: Sequence[str
         or any(_is_response(n) for n in header.names if n != gold)
     ):
         return None  # any rating is then of another column's answer
-    usual = header.named((*_RATINGS, *_SAYS_WRONG, *_PERHAPS_RATINGS))
-    for column in [*usual, *(name for name in header.names if name not in usual and _looks_rated(header, name))]:
+    names = [*header.names, *(field for holder in header.named(_HOLDERS) for field in header.fields(holder))]
+    usual = [
+        name for word in (*_RATINGS, *_SAYS_WRONG, *_PERHAPS_RATINGS) for name in names if plain(leaf(name)) == word
+    ]
+    unclear = []
+    for column in [*usual, *(name for name in names if name not in usual and _looks_rated(header, name))]:
         if column in (gold, *taken) or _repeats_answers(header, column, gold):
             continue
-        values = _values(header, column)
-        if plain(column) not in (*_RATINGS, *_SAYS_WRONG):
-            binary = _mostly(values, _YES | _NO) and column not in others
+        name, values = plain(leaf(column)), _values(header, column)
+        if name not in (*_RATINGS, *_SAYS_WRONG):
+            binary = _mostly(values, _YES | _NO) and (column not in others or _is_check(column))
             if not (values.keys() & _WRONG or (binary and values.keys() & _NO)):
+                if column not in others and _is_scale(column, values):
+                    unclear.append(_unclear(header, column, values))
                 continue
-        elif not values or (plain(column) in _SAYS_WRONG and not _mostly(values, _YES | _NO | {"x"})):
+        elif not values or (name in _SAYS_WRONG and not _mostly(values, _YES | _NO | {"x"})):
             continue  # it lists wrong answers
         return _rating(header, column, values)
+    if unclear:
+        raise unclear[0]
     return None
+
+
+def _is_check(column: str) -> bool:
+    """As `passed`, `exact_match` and `llm_judge` are. `is_eval` marks a split."""
+    parts = words(leaf(column))
+    return parts != ["is", "eval"] and any("".join(parts[-count:]) in _CHECKS for count in (1, 2))
+
+
+def _is_score(column: str) -> bool:
+    """As `score` and `judge_score` are, and `difficulty_score` is not."""
+    *before, last = words(leaf(column)) or [""]
+    if _JUDGES.intersection(before):
+        return last in (*_SCALES, *_PERHAPS_RATINGS)
+    return last in _SCALES and (not before or _is_check("_".join(before)))
+
+
+def _is_scale(column: str, values: Counter[str]) -> bool:
+    """Whether it ranks the answers, without saying which are right."""
+    if "negative" in values and values.keys() <= {"positive", "negative", "neutral"}:
+        return True
+    marks = [value for value in values if _SCALE_VALUE.fullmatch(value)]
+    named = _is_check(column) or _is_score(column) or words(column)[-1:] in (["rating"], ["correctness"])
+    return named and len(marks) > 1 and _mostly(values, set(marks))
 
 
 def _looks_rated(header: Header, column: str) -> bool:
     """By a name such as `was_correct`, or by cells that say "correct" and "wrong"."""
-    if "".join(words(column)[-1:]) in ("correct", "right", "correctness", "rating", "verdict"):
+    last = "".join(words(column)[-1:])
+    if last in ("correct", "right", "correctness", "rating", "verdict") or _is_check(column) or _is_score(column):
         return True
     values = Counter(_value(cell) for cell in header.examples(column) if isinstance(cell, str))
-    return bool(values.keys() & {"wrong", "incorrect"}) and _mostly(values, _RIGHT | _WRONG)
+    return bool(values.keys() & {"wrong", "incorrect", "dislike", "thumbsdown"}) and _mostly(values, _RIGHT | _WRONG)
 
 
 def _mostly(values: Counter[str], wanted: set[str]) -> bool:
@@ -100,12 +153,16 @@ def _mostly(values: Counter[str], wanted: set[str]) -> bool:
 
 
 def _rating(header: Header, column: str, values: Counter[str]) -> Rating:
-    if plain(column) in _SAYS_WRONG:
+    if plain(leaf(column)) in _SAYS_WRONG:
         return Rating(column, frozenset(_NO | {""}))
     scale = any(value.isdecimal() for value in values.keys() - _YES - _NO)
     if values.keys() & (_RIGHT | _WRONG) or (_mostly(values, _YES | _NO) and not scale):
         return Rating(column, frozenset(_YES | _RIGHT))
-    raise RivalryError(
+    raise _unclear(header, column, values)
+
+
+def _unclear(header: Header, column: str, values: Counter[str]) -> RivalryError:
+    return RivalryError(
         f"{header.source}: the column {column!r} seems to rate the answers, as {', '.join(map(repr, sorted(values)[:6]))}. "
         f"Say which are right with --rating-column {column}=VALUE,VALUE, or take all as gold with --rating-column none. "
         "If it holds the gold answers, name it with --answer-column."
