@@ -97,3 +97,44 @@ def test_an_unclear_scale_is_refused_unless_another_column_is_plain(rating):
 )
 def test_an_unrelated_column_rates_nothing(other):
     assert read(rated(*other)) == [("Peru?", ("Lima",)), ("Chile?", ("Valparaiso",))]
+
+
+RED, PLANETS = "Which is red?", ["Venus", "Mars", "Earth"]
+MARS = (f"{RED} A. Venus B. Mars C. Earth", ("Mars", "B"))
+
+
+def quiz(listed, key):
+    return [{"question": RED, listed: PLANETS, key: 1}, {"question": "Which is big?", listed: ["Sun", "Io"], key: 0}]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        quiz("answers", "correct_index"),
+        quiz("answers", "answer"),
+        quiz("candidates", "answer"),
+        [{"question": RED, "answers": dict(zip("ABC", PLANETS, strict=True)), "correct": "B"}],
+        [{"question": RED, "answers": " | ".join(PLANETS), "correct": "Mars"}],
+        [{"question": RED, "a1": "Venus", "a2": "Mars", "a3": "Earth", "answer": 2}],
+        [{"question": RED, "answer1": "Venus", "answer2": "Mars", "answer3": "Earth", "correct": 2}],
+    ],
+)
+def test_a_column_that_points_into_a_list_shows_choices(rows):
+    assert read(rows)[0] == MARS
+
+
+@pytest.mark.parametrize(("listed", "key"), [("answers", "label"), ("answers", "correct"), ("planets", "answer")])
+def test_what_may_be_choices_is_refused(listed, key):
+    with pytest.raises(RivalryError, match=f"--choice-columns {listed}.*--choice-columns none"):
+        read(quiz(listed, key))
+    assert read(quiz(listed, key), choice_columns=listed)[0] == MARS
+    assert read(quiz(listed, key), choice_columns="none")[0][0] == RED
+
+
+def test_aliases_are_no_choices():
+    aliases = {"question": "How many?", "answers": ["2", "two"]}
+    for rows in ([aliases | {"correct": True}], [aliases | {"label": "easy"}], [aliases | {"level": 1}]):
+        assert read(rows) == [("How many?", ("2", "two"))]
+    assert read([aliases | {"label": 1}], rating_column="label") == [("How many?", ("2", "two"))]
+    assert read([aliases | {"label": 1}, {"question": "Who?", "answers": ["Bo"], "label": 0}])[1] == ("Who?", ())
+    assert read([{"question": "How many?", "answer": 2, "aliases": ["2", "two"]}]) == [("How many?", ("2", "two"))]

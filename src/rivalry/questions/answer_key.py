@@ -70,6 +70,11 @@ def _places(form: str, cell: Any, choices: Choices) -> list[int] | None:
     return None if None in found else [place for place in found if place is not None]
 
 
+def ways_to_read(cell: Any, choices: Choices) -> set[str]:
+    """The forms in which the cell names some of the choices."""
+    return {form for form in _FORMS if _places(form, cell, choices)}
+
+
 def _is_withheld(cell: Any, choices: Choices) -> bool:
     key = label_text(cell)
     return not key or (key in _WITHHELD and key not in choices.texts)

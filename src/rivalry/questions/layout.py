@@ -13,6 +13,7 @@ from rivalry.questions.chats import is_chat
 from rivalry.questions.choices import choice_columns
 from rivalry.questions.gold import GoldColumn
 from rivalry.questions.header import NONE, Header, cell_at, root
+from rivalry.questions.hidden_choices import hidden_choices
 from rivalry.questions.names import plain
 from rivalry.questions.ratings import find_rating
 from rivalry.questions.rows import MAX_CELL_CHARACTERS, Row
@@ -37,6 +38,9 @@ class Layout:
         taken = [asked, *filter(None, [given])]
 
         choices = choice_columns(header, asked, columns.choices, [*taken, *chosen])
+        if not choices and not columns.choices:
+            rated = header.named([plain((columns.rating or "").partition("=")[0])])
+            choices = hidden_choices(header, chosen, [*taken, root(asked), *shown, *rated])
         gold = chosen or _gold_column(header, asked, taken, choices)
         self._key = find_key(header, choices, next(iter(gold), None), columns.answer_form) if choices else None
         if choices and not self._key:

@@ -40,7 +40,8 @@ CHOICES = (
 )
 RIGHT_CHOICE = (
     *("answerkey", "answerindex", "answeridx", "answerletter", "answerlabel", "correctoption", "correctchoice"),
-    *("correctindex", "goldindex", "cop", "correct", "label", "key"),
+    *("correctindex", "correctidx", "correctanswerindex", "correctansweridx", "correctletter", "goldindex", "goldidx"),
+    *("labelindex", "labelidx", "cop", "correct", "label", "key"),
 )
 
 STORY = ("story", "body", "scenario", "premise")
