@@ -138,3 +138,32 @@ def test_aliases_are_no_choices():
     assert read([aliases | {"label": 1}], rating_column="label") == [("How many?", ("2", "two"))]
     assert read([aliases | {"label": 1}, {"question": "Who?", "answers": ["Bo"], "label": 0}])[1] == ("Who?", ())
     assert read([{"question": "How many?", "answer": 2, "aliases": ["2", "two"]}]) == [("How many?", ("2", "two"))]
+
+
+BIOGRAPHY = ("was born in", "died in", "is a citizen of", "is a member of", "speaks", "works as a", "is married to")
+
+
+@pytest.mark.parametrize(
+    "templates",
+    [
+        ("{} is in country city", "{} is in capital city"),
+        ("{} was born in", "{} is a citizen of", "What is the job of {}?"),
+        ("{}'s father is called", "{}'s mother is called"),
+        ("Define {}", "Translate {}"),
+        tuple(f"{{}} {ending}" for ending in BIOGRAPHY),
+    ],
+)
+@pytest.mark.parametrize("name", ["Town{0}", "Ann{0} Row{0}", "San Pedro{1} del Rio{0}"])
+@pytest.mark.parametrize("choices", [False, True])
+def test_templates_whose_subject_comes_first(templates, name, choices):
+    asked = [(template, template.format(name.format(n, n // 2))) for template in templates for n in range(100)]
+    rows = [
+        {"question": text} | ({"choices": [f"x{n}", f"y{n}"]} if choices else {}) for n, (_, text) in enumerate(asked)
+    ]
+    found = {(template, q.group) for (template, _), q in zip(asked, load_questions(rows).questions, strict=True)}
+    assert len(found) == len({group for _, group in found}) == len(templates)
+
+
+def test_free_questions_keep_their_openings(public_data):
+    questions = load_questions(public_data / "nq_open_dev.jsonl").questions
+    assert all(question.group.split() == question.text.lower().split()[:2] for question in questions)

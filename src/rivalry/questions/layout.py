@@ -106,6 +106,7 @@ class Layout:
             subject=one_line(row.cells.get(self._subject[0])) if self._subject else "",
             extra=extra,
             rejected=tuple(rejected),
+            stem=stem,
         )
         written = "".join([text, *question.columns.values(), *question.answers, group])
         if not written.isascii() and _HALF_CHARACTER.search(written):

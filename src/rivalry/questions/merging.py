@@ -81,8 +81,9 @@ def to_questions(name: str, source: Iterable[Row], columns: Columns) -> Question
         for problem in _by_passage(repeats[identity], passages):
             _refuse_clash(name, problem, unknown + [column for column in records if _has_sentence(problem, column)])
             questions.append(_united(problem))
-    if not layout.roles["group"] and (templates := find_templates(question.group for question in questions)):
-        questions = [replace(question, group=templates.get(question.group, question.group)) for question in questions]
+    if not layout.roles["group"]:
+        groups = find_templates([q.group for q in questions], [q.stem for q in questions])
+        questions = [q if q.group == new else replace(q, group=new) for q, new in zip(questions, groups, strict=True)]
 
     notes = [f"{title_rows} rows above the header were passed over."] if title_rows else []
     if merged := count - len(questions):

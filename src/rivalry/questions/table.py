@@ -29,6 +29,8 @@ class Question:
     """The row's other columns, under their own names and as JSON holds them. `with_extra` adds them to a result."""
     rejected: tuple[str, ...] = field(default=(), compare=False)
     """Answers that the file gives, but rates wrong."""
+    stem: str = field(default="", compare=False, repr=False)
+    """The question alone, without its story or its choices."""
 
     @property
     def fields(self) -> dict[str, str]:
