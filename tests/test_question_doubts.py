@@ -69,6 +69,13 @@ def test_a_plain_rating_is_read(rating):
     assert read(rated(*rating)) == RATED
 
 
+def test_no_rating_hides_another():
+    rows = rated("passed", 1, 0)
+    assert read([row | {"error": False} for row in rows]) == RATED
+    with pytest.raises(RivalryError, match="'passed' and 'valid'.*--rating-column"):
+        read([row | {"valid": 1 - row["passed"]} for row in rows])
+
+
 def test_a_chat_is_rated_in_its_metadata():
     turns = [{"role": "user", "content": "Chile?"}, {"role": "assistant", "content": "Valparaiso"}]
     assert read([{"messages": turns, "metadata": {"correct": False}}]) == RATED[1:]

@@ -96,7 +96,7 @@ def find_rating(header: Header, gold: str, columns: Columns, taken: Sequence[str
     usual = [
         name for word in (*_RATINGS, *_SAYS_WRONG, *_PERHAPS_RATINGS) for name in names if plain(leaf(name)) == word
     ]
-    unclear = []
+    found, unclear = [], []
     for column in [*usual, *(name for name in names if name not in usual and _looks_rated(header, name))]:
         if column in (gold, *taken) or _repeats_answers(header, column, gold):
             continue
@@ -109,10 +109,19 @@ def find_rating(header: Header, gold: str, columns: Columns, taken: Sequence[str
                 continue
         elif not values or (name in _SAYS_WRONG and not _mostly(values, _YES | _NO | {"x"})):
             continue  # it lists wrong answers
-        return _rating(header, column, values)
-    if unclear:
+        if name in _RATINGS:
+            return _rating(header, column, values)
+        if name not in _SAYS_WRONG or values.keys() - _NO:
+            found.append(_rating(header, column, values))
+    if unclear and not found:
         raise unclear[0]
-    return None
+    for other in found[1:]:
+        if any({found[0].of(row), other.of(row)} == {True, False} for row in header.rows):
+            raise RivalryError(
+                f"{header.source}: the columns {found[0].column!r} and {other.column!r} both seem to rate the answers, "
+                "and they disagree. Choose one with --rating-column, or take all as gold with --rating-column none."
+            )
+    return found[0] if found else None
 
 
 def _is_check(column: str) -> bool:
