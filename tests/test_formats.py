@@ -22,7 +22,8 @@ def stored(request, tmp_path, monkeypatch):
 
 def test_a_run_opens_whole(stored):
     study = rivalry.load_study("run")
-    assert all(verdict["tested"] for verdict in study.verdicts) and len(study.tables) == 15
+    assert all(verdict["tested"] for verdict in study.verdicts)
+    assert set(study.tables) == {path.stem for path in Path("run/tables").iterdir()}
     assert study.features(1).shape == (len(study.questions), 48)
     assert main(["report", "run"]) == 0 and study.verdicts[0]["claim"] in Path("run/report.html").read_text()
 
@@ -46,7 +47,7 @@ def test_saes_describe_the_model_as_they_did(stored):
 
 
 def test_a_detector_judges_as_it_did(stored):
-    held_out = pd.DataFrame(json.loads(Path("detector/held_out.json").read_text())[:20])
+    held_out = pd.DataFrame(json.loads(next(Path("detector").rglob("held_out.json")).read_text())[:20])
     judged = Detector.load("detector").ask(held_out["question"].tolist())
     assert [each.answer for each in judged] == held_out["answer"].tolist() and all(each.explanation for each in judged)
     assert [each.p_correct for each in judged] == pytest.approx(held_out["p_correct"].tolist(), abs=0.01)
