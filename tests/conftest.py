@@ -6,7 +6,9 @@ from pathlib import Path
 import hypothesis
 import pytest
 import tiny
+import torch
 from reference import Reference
+from threadpoolctl import threadpool_limits
 
 import rivalry
 from rivalry.questions.prompts import DEFAULT_PROMPT, PAPER_PROMPT
@@ -15,6 +17,10 @@ from rivalry.study.folder import claim_folder
 from rivalry.study.setup import Setup
 from rivalry.study.survey import take_survey
 
+# Two test processes run at once, and tiny models gain nothing from threads.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+threadpool_limits(1)
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
 

@@ -52,7 +52,7 @@ def test_two_workers_give_the_tables_of_one_process_though_one_is_killed(
 
     monkeypatch.setenv("RIVALRY_CACHE", str(tmp_path / "cache"))  # so the workers read the SAEs' corpus too
     monkeypatch.setattr(Model, "respond", die_once)
-    monkeypatch.setattr("rivalry.answering.model.load_module", None)  # this process loads no model
+    monkeypatch.setattr("rivalry.engine.engine.load_module", None)  # this process loads no model
     assert_same(rivalry.run_study(**small, ray=True, workers=2, out=tmp_path / "run"), study)
     assert mark.exists() and "A Ray worker was lost" in capsys.readouterr().err
 

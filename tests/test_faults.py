@@ -36,7 +36,7 @@ def test_a_study_killed_twenty_times_ends_the_same(study, small, tmp_path, monke
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(["rivalry.api.study", "sae_lens", "transformers.models.llama.modeling_llama"])
     for attempt in range(20):
-        writes = moments.randint(1, 10 + 3 * attempt)
+        writes = moments.randint(1, 10 + 4 * attempt)
         process = processes.Process(target=run_until_killed, args=(options, tmp_path / "cache", writes))
         process.start()
         process.join()

@@ -15,7 +15,6 @@ from playwright.sync_api import expect
 import rivalry
 from rivalry.report import exports
 from rivalry.report.comparison import write_comparison
-from rivalry.report.figures import FIGURES
 from rivalry.report.page import write_report
 
 HOSTILE = "</script><img src=x onerror=alert(1)><b>bold</b> {{7*7}} \\input{x} 50% $&_ مرحبا"
@@ -28,7 +27,7 @@ def open_view(page, study, view):
 
 def test_every_chart_draws_and_answers_the_pointer(page, study):
     view = open_view(page, study, "results")
-    expect(view.locator("figure svg.marks")).to_have_count(len(FIGURES))
+    expect(view.locator("figure svg.marks")).to_have_count(len(study.charts))
     expect(view.locator(".verdict")).to_contain_text([verdict["detail"] for verdict in study.verdicts])
     view.locator("#controlled_1_excess_gap .mark-symbol.role-mark path").first.hover()
     expect(page.locator("#vg-tooltip-element")).to_contain_text("p_value")
@@ -98,7 +97,7 @@ def test_users_text_stays_text(page, study, tmp_path):
         expect(page.locator("img, b:text('bold')")).to_have_count(0)
     page.goto(write_comparison([hostile, study], tmp_path / "both.html").as_uri())
     expect(page.locator("figure svg.marks")).to_have_count(3)
-    expect(page.locator("tbody")).to_contain_text(HOSTILE)
+    expect(page.locator("tbody").first).to_contain_text(HOSTILE)
     expect(page.locator("img, b")).to_have_count(0)
     assert "<img" not in hostile._repr_html_() and "&lt;img" in hostile._repr_html_()
     assert r"\textbackslash{}input\{x\} 50\% \$\&\_" in (hostile.folder / "verdicts.tex").read_text()
@@ -142,7 +141,7 @@ def test_csv_cells_are_never_formulas_and_numbers_stay_numbers():
 
 def test_files_for_papers_and_objects_for_notebooks(study):
     files = {path.name for path in (study.folder / "figures").iterdir()}
-    assert files == {f"{name}.{kind}" for name in FIGURES for kind in ("pdf", "svg", "png", "csv")}
+    assert files == {f"{name}.{kind}" for name in study.charts for kind in ("pdf", "svg", "png", "csv")}
     drawn = pd.read_csv(study.folder / "figures/controlled_1_excess_gap.csv")
     assert drawn["effect"].tolist() == pytest.approx(study.tables["layers"]["gap"].tolist())
     methods = (study.folder / "methods.txt").read_text()

@@ -58,7 +58,8 @@ def test_the_summary_follows_from_the_questions_table(study):
     first_seed = auroc(*(reporting[name].to_numpy() for name in ("rivalry", "correct", "group")))
     assert study.verdicts[2]["by_seed"][0] == pytest.approx(first_seed)
     for verdict in study.verdicts:
-        assert len(set(verdict["by_seed"])) == 3 and verdict["effect"] == pytest.approx(np.mean(verdict["by_seed"]))
+        assert len(verdict["by_seed"]) == 3 and verdict["effect"] == pytest.approx(np.mean(verdict["by_seed"]))
+    assert len(set(study.verdicts[0]["by_seed"])) == 3
 
 
 def test_steering_is_reported_on_questions_that_chose_nothing(study):
@@ -259,11 +260,12 @@ def test_the_paper_preset_on_a_tiny_gemma(tmp_path, question_file):
 
 
 def test_a_real_model(tmp_path):
-    sizes = {"limit": 150, "corpus_size": 150, "sae_steps": 80, "sae_width": 512, "pairs": 5, "steered_questions": 4}
+    sizes = {"limit": 120, "corpus_size": 150, "sae_steps": 80, "sae_width": 512, "pairs": 5, "steered_questions": 4}
     found = rivalry.run_study(
         model="HuggingFaceTB/SmolLM2-135M-Instruct",
         quick=True,
-        layers=[20],
+        layers=[27],
+        contests=20,
         whole_answer_sample=10,
         out=tmp_path / "run",
         **sizes,

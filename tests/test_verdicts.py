@@ -10,7 +10,7 @@ from rivalry.inputs.sae_commands import train_saes
 from rivalry.report.wording import outcome, qualification
 from rivalry.settings.model import TrainingOptions
 from rivalry.settings.study import resolve
-from rivalry.study import verdicts
+from rivalry.study import rival_axes, rivals, verdicts
 from rivalry.study.setup import Setup
 
 
@@ -37,8 +37,13 @@ def test_a_pair_is_steered_where_it_fires_away_from_its_active_side(study):
     features = study.features(values["layer"]).toarray()
     a, b = (features[cells["row"], cells[side]] for side in ("feature_a", "feature_b"))
     assert (np.maximum(a, b) > 0).all() and (np.sign(b - a) == cells["sign"]).all()
-    split = study.tables["pairs"].query("split")
-    assert len(split) and split.merge(pairs, on=["layer", "feature_a", "feature_b"]).empty
+
+
+def test_split_features_are_listed_and_never_steered(copied_survey, monkeypatch):
+    monkeypatch.setattr(rivals, "is_split", lambda _, pairs: pairs["feature_a"].to_numpy() % 2 == 0)
+    listed = rivals.strongest_pairs(*copied_survey).tables["pairs"]
+    steered = rival_axes.choose_pairs(*copied_survey, 1, 0).query("kind == 'rival'")
+    assert listed["split"].any() and len(steered) and (steered["feature_a"] % 2 == 1).all()
 
 
 def test_each_effect_is_shown_by_group_and_without_it(study):

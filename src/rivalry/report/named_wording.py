@@ -21,7 +21,8 @@ def findings(study: Run) -> list[str]:
 
 
 def _competing(study: Run, named: Named) -> str:
-    opening = f"Two answers compete on {named['contests']:,} of the {len(study.questions):,} questions."
+    contests = named["contests"]
+    opening = f"Two answers compete on {contests / len(study.questions):.0%} of the questions, {contests:,} in all."
     pairs = study.tables["competing_answers"]
     listed = [
         f"{row.first[:_LONGEST_NAME]} and {row.second[:_LONGEST_NAME]} ({row.contests} questions)"
@@ -35,7 +36,7 @@ def _competing(study: Run, named: Named) -> str:
 def _sides(study: Run, sides: Sides) -> str:
     (first, second), wins = sides["columns"], sides["wins"]
     text = (
-        f"Of {sum(wins.values()):,} questions with two rivals, {first} wins {wins[first]:,}, "
+        f"Among the questions with two rivals, {first} wins {wins[first]:,}, "
         f"{second} {wins[second]:,}, and neither {wins[NEITHER]:,}."
     )
     if not sides["steered"]:
