@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import tiny
 import torch
+from playwright.sync_api import expect
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import rivalry
@@ -106,6 +107,15 @@ def test_the_page_shows_the_contests(found, page):
     page.goto((found.folder / "report.html").as_uri())
     page.wait_for_selector("#named_1_loser_wins svg")
     assert found.named_verdicts[1]["claim"] in page.inner_text(".verdicts")
+    page.get_by_role("link", name="Explore the contests").click()
+    view, top = page.locator("#view-contests"), found.tables["competing_answers"].iloc[0]
+    view.get_by_label("Search").fill(top["first"])
+    view.locator(".list a", has_text=top["second"]).first.click()
+    expect(view.locator(".detail .scroll tbody tr")).to_have_count(top["contests"])
+    expect(view.locator(".detail h3").first).to_contain_text(f"layer {found.summary['named']['choice']['layer']}")
+    view.get_by_role("link", name=top["example"]).click()
+    page.get_by_role("link", name="See where else they meet").click()
+    expect(view.locator(".detail h2")).to_contain_text(top["second"])
 
 
 def test_the_users_own_rivals_are_steered_both_ways(options, run):

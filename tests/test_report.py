@@ -30,7 +30,7 @@ def test_every_chart_draws_and_answers_the_pointer(page, study):
     expect(view.locator("figure svg.marks")).to_have_count(len(study.charts))
     expect(view.locator(".verdict")).to_contain_text([verdict["detail"] for verdict in study.verdicts])
     view.locator("#controlled_1_excess_gap .mark-symbol.role-mark path").first.hover()
-    expect(page.locator("#vg-tooltip-element")).to_contain_text("p_value")
+    expect(page.locator("#vg-tooltip-element")).to_contain_text(re.compile(r"95% from\s*.?0\.\d{3}\s*to"))
 
 
 def test_pairs_filter_sort_and_link_to_questions(page, study):
@@ -49,11 +49,12 @@ def test_pairs_filter_sort_and_link_to_questions(page, study):
     expect(view.locator(".detail")).to_contain_text("Its axis changed")
 
     view.locator(".sides li a").first.click()
-    expect(page.locator("#view-questions .detail")).to_contain_text("Rivals active here")
+    expect(page.locator("#view-questions .detail")).to_contain_text("Rival features active here")
     lead = study.features(layer)[:, [first, second]].toarray() @ [1, -1]
     assert lead[int(page.url.rpartition("/")[2])] > 0.9 * lead.max()
     page.locator("#view-questions .detail table a").first.click()
     expect(view).to_be_visible()
+    view.get_by_label("Effect").select_option("steered")
     view.get_by_label("Layer").select_option(str(3 - layer))
     expect(view.locator(".count")).to_contain_text("0 of")
 

@@ -38,7 +38,11 @@ def figure(title: str, caption: str, data: pd.DataFrame, *layers: alt.Chart, hei
     chart = (
         alt.layer(*layers, data=data)
         .properties(width=WIDTH, height=height)
-        .configure(font="Liberation Sans, Arial, Helvetica, sans-serif", background="white")
+        .configure(
+            font="Liberation Sans, Arial, Helvetica, sans-serif",
+            background="white",
+            tooltipFormat={"numberFormat": ".3~f"},
+        )
         .configure_view(stroke=None)
         .configure_axis(
             gridColor="#EEF0F3", labelFontSize=11, titleFontSize=12, titleFontWeight="normal", labelLimit=170
@@ -63,8 +67,8 @@ def series(field: str, values: Sequence[Any], title: str | None = None, **legend
 
 
 def points(size: int = 60) -> alt.Chart:
-    """Filled points that show their row under the pointer."""
-    return alt.Chart().mark_point(filled=True, size=size, opacity=0.9, tooltip={"content": "data"})
+    """Filled points that show their values under the pointer."""
+    return alt.Chart().mark_point(filled=True, size=size, opacity=0.9, tooltip=True)
 
 
 def reference(**position: float) -> alt.Chart:
@@ -109,4 +113,11 @@ def intervals(along: str, title: str, style: dict[str, Any], axis_format: str = 
     span: dict[str, Any] = {along: channel("low:Q", **options), f"{along}2": "high:Q"}
     lines = alt.Chart().mark_rule(strokeWidth=2).encode(**span, **across, color=style["color"])
     centre: dict[str, Any] = {along: channel("effect:Q", **options)}
-    return [lines, points().encode(**centre, **across, **style)]
+    fields = [each.shorthand for each in [*across.values(), style["color"]] if hasattr(each, "shorthand")]
+    tips = [alt.Tooltip(field) for field in dict.fromkeys(fields)]
+    ends = {"effect": title, "low": "95% from", "high": "to"}
+    tips += [
+        alt.Tooltip(f"{name}:Q", title=text, format=".1%" if "%" in axis_format else ".3f")
+        for name, text in ends.items()
+    ]
+    return [lines, points().encode(**centre, **across, **style, tooltip=tips)]

@@ -49,8 +49,9 @@ def signals(study: Run) -> Figure | None:
     rows = alt.Y("signal:N", sort=None, title=None, scale=alt.Scale(paddingInner=0.4))
     marks = intervals("x", "AUROC", series("scope", scopes), y=rows, yOffset=alt.YOffset("scope:N", sort=scopes))
     caption = (
-        "How well each signal ranks right answers above wrong ones, with 95% intervals; 0.5 is chance. Within groups, "
-        "a signal gains nothing from telling easy templates from hard ones. The verdict rests on rivalry within groups."
+        "How well each signal ranks right answers above wrong ones, with 95% intervals; 0.5 is chance. For rivalry, "
+        "more than 0.5 means that more of it goes with wrong answers. Within groups, a signal gains nothing from telling easy "
+        "templates from hard ones. The verdict rests on rivalry within groups."
     )
     return figure("Predicting errors", caption, data, reference(x=0.5), *marks)
 

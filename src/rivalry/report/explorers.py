@@ -1,4 +1,4 @@
-"""The data behind the pair and question explorers, packed small enough to mail."""
+"""The data behind the contest, pair and question explorers, packed small enough to mail."""
 
 import base64
 import gzip
@@ -7,9 +7,12 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from rivalry.results.named import RIVAL
 from rivalry.results.run import Run
 
-_LISTED_PAIRS = 300
+_FEWEST_PAIRS, _MOST_PAIRS = 10, 100
+_MOST_ACTIVATIONS = 5_000_000  # of each kind of pair, so that a large study's page stays small
+_FEATURES_OF_AN_ANSWER = 5
 _LEVELS = 63
 _MOST_GOLD = 5
 _LONGEST_TEXT = 600
@@ -32,6 +35,8 @@ def explorer_data(study: Run) -> dict[str, str]:
     answers = study.tables.get("steered_answers", pd.DataFrame(columns=["kind", "changed"]))
     tables = {
         "questions": _questions(study),
+        "contests": _contests(study),
+        "answer_features": _answer_features(study),
         "pairs": pairs,
         "features": features,
         "changes": answers[(answers["kind"] == "rival") & answers["changed"].astype(bool)],
@@ -58,12 +63,35 @@ def _questions(study: Run) -> pd.DataFrame:
     )
 
 
+def _contests(study: Run) -> pd.DataFrame:
+    """With the answer that each steered one gave, on the first SAE seed's axis at the chosen layer."""
+    contests = study.tables.get("contests", pd.DataFrame())
+    if "named_answers" not in study.tables or not (choice := study.summary["named"]["choice"]):
+        return contests
+    answers = study.tables["named_answers"]
+    steered = answers[(answers["layer"] == choice["layer"]) & (answers["axis"] == RIVAL) & (answers["draw"] == 0)]
+    return contests.merge(steered[["row", "went"]].assign(steered_to=steered["answer"]), how="left", on="row")
+
+
+def _answer_features(study: Run) -> pd.DataFrame:
+    if "answer_features" not in study.tables or not (choice := study.summary["named"]["choice"]):
+        return pd.DataFrame()
+    table = study.tables["answer_features"]
+    return table[table["layer"] == choice["layer"]].groupby("answer").head(_FEATURES_OF_AN_ANSWER)
+
+
+def listed_pairs(study: Run) -> int:
+    """How many rival pairs the page has of each layer, and how many split features."""
+    affordable = _MOST_ACTIVATIONS // (2 * len(study.questions) * len(study.tables["health"]))
+    return min(max(affordable, _FEWEST_PAIRS), _MOST_PAIRS)
+
+
 def _pairs(study: Run) -> pd.DataFrame:
     """Each layer's strongest pairs, and all those that were steered."""
     if (listed := study.tables.get("pairs")) is None:
         return pd.DataFrame(columns=_KEY)
     kinds = listed.groupby([name for name in ("layer", "split") if name in listed])
-    parts = [kinds.head(_LISTED_PAIRS // kinds.ngroups)]
+    parts = [kinds.head(listed_pairs(study))]
     if (steered := study.tables.get("steered_pairs")) is not None:
         controls = steered[steered["kind"] == "matched"].set_index("pair")["changed"]
         rivals = steered[steered["kind"] == "rival"]

@@ -8,7 +8,7 @@ import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rivalry.report import exports, named_wording, wording
-from rivalry.report.explorers import explorer_data
+from rivalry.report.explorers import explorer_data, listed_pairs
 from rivalry.report.figures import study_figures
 from rivalry.results.run import FIGURES, LATEX, METHODS, REPORT, SPREADSHEET, Run
 from rivalry.store.files import write_bytes, write_text
@@ -54,6 +54,8 @@ def write_report(study: Run) -> Path:
         paper=wording.published_results(study),
         latex=latex,
         methods=methods,
+        methods_in_latex=exports.escape_latex(methods),
+        listed_pairs=listed_pairs(study),
         explorers=explorer_data(study),
     )
     write_text(study.folder / REPORT, page)

@@ -73,9 +73,9 @@ def significance(study: Run) -> Figure | None:
         return None
     data["minus_log10_p"] = np.abs(np.log10(data["p_value"].clip(lower=1e-300)))
     height = alt.Y("minus_log10_p:Q", title="−log₁₀ p", scale=alt.Scale(type="sqrt"))
-    bars = alt.Chart().mark_bar(color=PALETTE[0], tooltip={"content": "data"}).encode(layer_axis(), height)
+    bars = alt.Chart().mark_bar(color=PALETTE[0], tooltip=True).encode(layer_axis(), height)
     caption = (
-        "The one-sided Mann-Whitney test, on a square-root axis that stops at 300. The dashed line is 0.05 after "
+        "The one-sided Mann-Whitney test, on a square-root axis. The dashed line is 0.05 after "
         "Bonferroni correction. This test often passes that line on random splits too."
     )
     return figure("Significance by layer", caption, data, bars, reference(y=-np.log10(0.05 / len(table))))

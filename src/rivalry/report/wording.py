@@ -59,7 +59,10 @@ def _prediction(values: PublishedPrediction | Skipped) -> str:
     if "skipped" in values:
         return f"Not run: {values['skipped']}."
     auroc = values["auroc"]
-    return f"AUROC is {auroc['minus rivalry']:.3f} for minus the rivalry score, and {auroc['softmax confidence']:.3f} for the first token's softmax confidence."
+    return (
+        f"More rivalry predicts a wrong answer at AUROC {1 - auroc['minus rivalry']:.3f}, and low softmax confidence at "
+        f"{auroc['softmax confidence']:.3f}. The paper turns rivalry's direction round, which gives {auroc['minus rivalry']:.3f}."
+    )
 
 
 def outcome(verdict: Verdict) -> str:

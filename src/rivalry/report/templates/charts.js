@@ -1,9 +1,11 @@
 "use strict";
 
-function drawChart(place, spec, renderer = "svg") {
+async function drawChart(place, spec, renderer = "svg") {
   const actions = { export: true, source: false, compiled: false, editor: false };
   const fitted = { ...spec, width: "container", autosize: { type: "fit-x", contains: "padding" } };
-  return vegaEmbed(place, fitted, { renderer, actions, scaleFactor: 3, downloadFileName: place.id || "chart" });
+  const { view } = await vegaEmbed(place, fitted, { renderer, actions, scaleFactor: 3, downloadFileName: place.id || "chart" });
+  // A finger does not hover.
+  view.addEventListener("click", (event, item) => view.tooltip()(null, event, item, item?.tooltip));
 }
 
 // A chart takes its width from the page, so it is drawn once it has one, and again when that changes.

@@ -16,16 +16,16 @@ function listPairs(view, study) {
     { title: "Pair", value: (pair) => pair.feature_a, show: (_, pair) => pairLink(pair) },
     { title: "Layer", value: (pair) => pair.layer, show: String, numeric: true },
     { title: "Correlation", value: (pair) => pair.correlation, show: fixed, numeric: true },
-    { title: "Held out", value: (pair) => pair.held_out_correlation, show: fixed, numeric: true, wide: true },
+    { title: "Held out", value: (pair) => pair.held_out_correlation, show: fixed, numeric: true },
     { title: "Effect", value: causalEffect, show: signedPercent, numeric: true, largestFirst: true },
   ];
-  const keeps = ({ layer, strength, effect, kind, holds }) => (pair) =>
+  const keeps = ({ layer, strength = 0, effect, kind, holds }) => (pair) =>
     Boolean(pair.split) === (kind === "split") &&
     (!layer || pair.layer === Number(layer)) &&
     -pair.correlation >= Number(strength) &&
     (!holds || pair.holds) &&
     (!effect || (!missing(pair.changed) && (effect === "steered" || causalEffect(pair) > 0)));
-  explorerList(view, study.pairs, columns, keeps, columns[3]);
+  return { rows: study.pairs, columns, keeps, addressOf: pairAddress, sort: "Held out" };
 }
 
 function pairScatter(pair, study) {
@@ -47,7 +47,7 @@ function pairScatter(pair, study) {
 
 function describeSide(feature, rival, rate, study) {
   const lead = (row) => feature.at(row) - rival.at(row);
-  const wins = study.questions.filter(({ row }) => lead(row) > 0).sort((a, b) => lead(b.row) - lead(a.row));
+  const fires = study.questions.filter(({ row }) => feature.at(row)).sort((a, b) => lead(b.row) - lead(a.row));
   const page = feature.neuronpedia && element("a", { href: feature.neuronpedia, rel: "noreferrer" }, "See it on Neuronpedia");
   return element(
     "section",
@@ -55,8 +55,8 @@ function describeSide(feature, rival, rate, study) {
     heading(`Feature ${feature.feature}`),
     muted(`Fires on ${percent(rate)} of questions. Of the tokens that open answers, it promotes:`),
     chips(feature.promotes.map(tokenText)),
-    muted("It wins by most on:"),
-    element("ul", {}, wins.slice(0, 5).map((question) => element("li", {}, questionLink(question)))),
+    muted("It does best against the other on:"),
+    element("ul", {}, fires.slice(0, 5).map((question) => element("li", {}, questionLink(question)))),
     page ? element("p", {}, page) : null,
   );
 }

@@ -1,9 +1,9 @@
 "use strict";
 
-const questionLink = (question) => link(`#questions/${question.row}`, userText(question.question));
+const questionAddress = (question) => `#questions/${question.row}`;
+const questionLink = (question) => link(questionAddress(question), userText(question.question));
 const gradeOf = (correct) => (missing(correct) ? "ungraded" : correct ? "right" : "wrong");
 const gradeMark = (correct) => element("span", { className: `grade ${gradeOf(correct)}` }, gradeOf(correct));
-const searchable = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
 
 function listQuestions(view, study) {
   addOptions(view.querySelector("[name=group]"), study.questions.map((question) => question.group).sort());
@@ -12,18 +12,17 @@ function listQuestions(view, study) {
     { title: "Question", value: (row) => row.question, show: (_, row) => questionLink(row) },
     { title: "Answer", value: (row) => row.answer, show: userText },
     { title: "Grade", value: (row) => row.correct, show: gradeMark },
-    { title: "Entropy", value: (row) => row.entropy, show: fixed, numeric: true, wide: true },
-    { title: "Rivalry", value: (row) => row.rivalry, show: fixed, numeric: true, wide: true },
+    { title: "Confidence", value: (row) => row.answer_probability, show: fixed, numeric: true, largestFirst: true },
+    { title: "Entropy", value: (row) => row.entropy, show: fixed, numeric: true },
+    { title: "Rivalry", value: (row) => row.rivalry, show: fixed, numeric: true },
   ];
-  const keeps = ({ search, group, grade, condition }) => {
-    const words = searchable(search).split(/\s+/);
-    return (question) =>
-      (!group || question.group === group) &&
-      (!grade || gradeOf(question.correct) === grade) &&
-      (!condition || question.condition === condition) &&
-      words.every((word) => texts[question.row].includes(word));
-  };
-  explorerList(view, study.questions, columns, keeps);
+  const keeps = ({ search, group, grade, confidence, condition }) => (question) =>
+    (!group || question.group === group) &&
+    (!grade || gradeOf(question.correct) === grade) &&
+    (!confidence || question.answer_probability >= Number(confidence)) &&
+    (!condition || question.condition === condition) &&
+    matches(texts[question.row], search);
+  return { rows: study.questions, columns, keeps, addressOf: questionAddress };
 }
 
 function describeSamples(title, counts) {
@@ -39,7 +38,7 @@ function describeRivals({ row }, study) {
   const size = (value) => (value ? value.toPrecision(2).replace(/.+e.+/, Number) : "–");
   const rows = [...both, ...one].slice(0, MOST).map((pair) => [pairLink(pair), String(pair.layer), size(pair.a.at(row)), size(pair.b.at(row))]);
   return [
-    heading("Rivals active here"),
+    heading("Rival features active here"),
     muted(`Of the listed pairs, ${both.length} have both sides active and ${one.length} have one. Those with both come first, strongest first.`),
     ...(rows.length ? [element("div", { className: "scroll" }, plainTable(["Pair", "Layer", "First", "Second"], rows))] : []),
   ];
@@ -59,6 +58,7 @@ function showQuestion(panel, address, study) {
       ["Rivalry", fixed(question.rivalry)],
       ["Group", userText(question.group)],
     ]),
+    ...describeContest(question),
     ...(gold.length ? [heading("Gold answers"), chips(gold)] : []),
     ...describeSamples("Sampled first words", question.first_words),
     ...describeSamples("Sampled answers", question.sampled_answers),

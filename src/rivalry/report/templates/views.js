@@ -1,53 +1,107 @@
 "use strict";
 
-function unpack(id) {
-  const text = atob(document.getElementById(id).textContent);
-  const bytes = new Uint8Array(text.length);
-  for (let n = 0; n < text.length; n++) bytes[n] = text.charCodeAt(n);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
-}
+// The address holds the whole view, as in #questions/12?grade=wrong, so reloading and sharing keep it.
+// Each history entry also remembers the reader's place, for the way back.
+const EXPLORERS = { contests: [listContests, showContest], pairs: [listPairs, showPair], questions: [listQuestions, showQuestion] };
+const INNER_LINKS = "a[href^='#']:not(.vega-actions a)";
+const lists = {};
 
-async function loadStudy() {
-  const [tables, buffer] = await Promise.all([unpack("packed-tables").json(), unpack("packed-activations").arrayBuffer()]);
-  const records = ({ columns, data }) => data.map((row) => Object.fromEntries(columns.map((name, n) => [name, row[n]])));
-  const study = Object.fromEntries(Object.entries(tables).map(([name, table]) => [name, records(table)]));
-  const count = study.questions.length;
-  study.questions.forEach((question, row) => (question.row = row));
-  const features = new Map();
-  study.features.forEach((feature, n) => {
-    const levels = new Uint8Array(buffer, n * count, count);
-    feature.at = (row) => (levels[row] * feature.peak) / feature.levels;
-    features.set(`${feature.layer}-${feature.feature}`, feature);
-  });
-  for (const pair of study.pairs) {
-    pair.a = features.get(`${pair.layer}-${pair.feature_a}`);
-    pair.b = features.get(`${pair.layer}-${pair.feature_b}`);
-  }
-  listPairs(document.getElementById("view-pairs"), study);
-  listQuestions(document.getElementById("view-questions"), study);
-  return study;
-}
-
-// The address says what is shown, as in #pairs/12-40-77, so links and the back button work.
-async function route() {
-  const [name, item] = location.hash.slice(1).split("/");
+function address() {
+  const [path, query = ""] = location.hash.split("?");
+  const [name, item] = path.slice(1).split("/");
   const view = document.getElementById(`view-${name}`) || document.getElementById("view-results");
+  return { path, name, item, query, view };
+}
+
+function showDetail(study) {
+  const { path, name, item, query, view } = address();
+  const panel = view.querySelector(".detail");
+  const shown = item ? path : view.querySelector(".list a")?.hash.split("?")[0];
+  view.classList.toggle("chosen", Boolean(item));
+  panel.replaceChildren(element("p", { className: "back" }, link(withQuery(`#${name}`, query), "← Back to the list")));
+  if (!(shown && EXPLORERS[name][1](panel, shown, study))) panel.append(muted("There is nothing to show."));
+  panel.scrollTop = 0;
+  markCurrentLinks();
+}
+
+async function route() {
+  const study = await studyLoaded;
+  const { name, item, query, view } = address();
+  const place = history.state?.place;
+  const switched = view.hidden;
   document.querySelectorAll(".view").forEach((each) => (each.hidden = each !== view));
   markCurrentLinks();
   const panel = view.querySelector(".detail");
-  if (!panel) return;
-  const study = await studyLoaded;
-  const shown = item ? location.hash : view.querySelector(".list a")?.hash;
-  view.classList.toggle("chosen", Boolean(item));
-  panel.replaceChildren(element("p", { className: "back" }, link(`#${name}`, "← Back to the list")));
-  const found = shown && (name === "pairs" ? showPair : showQuestion)(panel, shown, study);
-  if (!found) panel.append(muted("There is nothing to show."));
-  else if (item) panel.querySelector("h2").focus();
-  panel.scrollTop = 0;
-  // Escape returns the keyboard to the row that opened the panel.
-  panel.onkeydown = (event) => event.key === "Escape" && (view.querySelector(".list [aria-current]") || view.querySelector(".list a"))?.focus();
+  if (panel) {
+    lists[name].show(query, place?.rows);
+    showDetail(study);
+  }
+  if (place) {
+    panel?.scrollTo(0, place.panel);
+    scrollTo(0, place.page);
+    view.querySelectorAll(INNER_LINKS)[place.link]?.focus({ preventScroll: true });
+    return;
+  }
+  if (switched || !listIsShown(view)) scrollTo(0, 0);
+  if (item) panel?.querySelector("h2")?.focus({ preventScroll: true });
 }
 
-const studyLoaded = loadStudy();
-addEventListener("hashchange", route);
+const listIsShown = (view) => Boolean(view.querySelector(".list")?.offsetParent);
+
+function follow(anchor) {
+  const { view } = address();
+  const place = {
+    page: scrollY,
+    panel: view.querySelector(".detail")?.scrollTop,
+    rows: view.querySelector(".list tbody")?.rows.length,
+    link: [...view.querySelectorAll(INNER_LINKS)].indexOf(anchor),
+  };
+  history.replaceState({ ...history.state, place }, "");
+  history.pushState({ from: anchor.closest(".list") ? "list" : "elsewhere" }, "", anchor.hash);
+  route();
+}
+
+// Escape leaves a detail the way that the reader came. Beside its list, it only moves the keyboard there.
+function leaveDetail() {
+  const { item, view } = address();
+  const from = history.state?.from;
+  if (!item) return;
+  if (from === "elsewhere" || (from && !listIsShown(view))) history.back();
+  else if (listIsShown(view)) (view.querySelector(".list [aria-current]") || view.querySelector(".list a"))?.focus();
+  else follow(view.querySelector(".back a"));
+}
+
+function startExplorers(study) {
+  for (const [name, [list]] of Object.entries(EXPLORERS)) {
+    const view = document.getElementById(`view-${name}`);
+    if (!view) continue;
+    lists[name] = explorerList(view, list(view, study), (query, holds) => {
+      const { path } = address();
+      history.replaceState(null, "", withQuery(holds(path) ? path : `#${name}`, query));
+      showDetail(study);
+    });
+  }
+  return study;
+}
+
+addEventListener("click", (event) => {
+  const anchor = event.target.closest(INNER_LINKS);
+  if (!anchor || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  if (anchor.closest(".back") && history.state?.from === "list") history.back();
+  else follow(anchor);
+});
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && !event.target.closest("form")) leaveDetail();
+});
+for (const button of document.querySelectorAll("button.copy")) {
+  button.onclick = () => {
+    getSelection().selectAllChildren(button.nextElementSibling);
+    document.execCommand("copy"); // unlike navigator.clipboard, it works on a page that is served over plain HTTP
+  };
+}
+
+history.scrollRestoration = "manual";
+const studyLoaded = loadStudy().then(startExplorers);
+addEventListener("popstate", route);
 route();
