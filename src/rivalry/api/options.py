@@ -78,7 +78,7 @@ class StudyOptions(_Shared, total=False):
     preset: Literal["paper"] | None
     """The paper's model, SAEs, questions, prompt and sampling. Other options override it."""
     quick: bool
-    """A small study, of about two minutes."""
+    """A small study, for a first look."""
     config: str | Path | None
     """A TOML file of these options. Those given directly override it."""
     entropy: Literal["first-word", "answer"]

@@ -200,7 +200,7 @@ class Engine:
         if isinstance(text, list | tuple) and any(isinstance(each, str | Request) for each in text):
             raise RivalryError("attribute takes one text, not a list of them.")
         (request,) = unforced(as_requests([text]))
-        (ids,) = self.encode([request])
+        (ids,) = self.encode([request.text])
         first, second = (self.tokens.continuation(ids, answer) for answer in answers)
         longest = len(ids) + max(len(first), len(second))
         if not first or not second or longest > self.context_length:

@@ -33,8 +33,20 @@ _WRONG |= {
 }
 
 _SAYS_RIGHT = ("correct", "iscorrect", "correctness", "isright", "answercorrect", "accepted", "isaccepted")
-_SAYS_WRONG = ("incorrect", "isincorrect", "wrong", "iswrong", "hallucinated", "hallucination", "ishallucination")
-_SAYS_WRONG += ("error", "iserror", "failed", "invalid", "isinvalid")
+_SAYS_WRONG = (
+    "incorrect",
+    "isincorrect",
+    "wrong",
+    "iswrong",
+    "hallucinated",
+    "hallucination",
+    "ishallucination",
+    "error",
+    "iserror",
+    "failed",
+    "invalid",
+    "isinvalid",
+)
 _RATINGS = (*_SAYS_RIGHT, "rating", "verdict", "judgement", "judgment", "humanlabel", "humanrating")
 _PERHAPS_RATINGS = ("label", "score", "grade", "feedback", "result", "reward", "status")
 # By a name's last word. A check rates the answer where it says yes or no, and a scale where it holds numbers.

@@ -43,7 +43,7 @@ class Settings(SaeOptions, TrainingOptions):
     preset: Literal["paper"] | None = None
     """The paper's model, SAEs, questions, prompt and sampling. Other options override it."""
     quick: bool = False
-    """A small study, of about two minutes."""
+    """A small study, for a first look."""
     config: Path | None = None
     """A TOML file of these options. Those given directly override it."""
     entropy: Literal["first-word", "answer"] = "first-word"

@@ -30,7 +30,7 @@ def settling(arena: Arena) -> Stage[Depth]:
     answers = answers_of(arena.contests)
     table = pd.DataFrame([{"layer": layer, **share(hits[None], answers)} for layer, hits in enumerate(settled.T)])
     turned = settled[:, -1] & ~settled[:, 0]
-    layers = np.quantile(settled[turned].argmax(axis=1), [0.25, 0.5, 0.75], method="lower") if turned.any() else []
+    layers = np.quantile(settled[turned].argmax(axis=1), [0.25, 0.5, 0.75], method="lower") if turned.any() else ()
     values = Depth(
         contests=len(forks),
         ahead_throughout=int(settled[:, 0].sum()),
