@@ -69,7 +69,7 @@ def question_file(llama, tmp_path_factory):
 @pytest.fixture(scope="session")
 def small(llama, question_file):
     """The options of a study that takes seconds."""
-    sizes = {"condition_size": 30, "pairs": 6, "steered_questions": 10, "permutations": 99, "whole_answer_sample": 40}
+    sizes = {"condition_size": 30, "pairs": 6, "steered_questions": 30, "permutations": 99, "whole_answer_sample": 40}
     saes = {"sae_width": 96, "sae_k": 12, "sae_steps": 60, "corpus_size": 200, "layers": [1, 2]}
     return {"model": llama, "questions": question_file, "prompt": PAPER_PROMPT} | sizes | saes
 

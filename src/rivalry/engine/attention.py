@@ -21,6 +21,8 @@ from rivalry.engine.rows import Rows
 from rivalry.engine.tiles import Tiles, cut_into_tiles
 
 _NAME = "rivalry_tree"
+# All but cuDNN, which would plan anew for each shape.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class KeyValues:
@@ -79,10 +81,10 @@ def _mix(tiles: Tiles, queries: Tensor, all_keys: Rows, all_values: Rows, option
     queries = F.pad(queries, (0, 0, 0, 0, 0, 0, 0, -count % tiles.size))
     queries = queries.unflatten(0, (-1, tiles.size)).transpose(1, 2).flatten(2, 3)
     scale, cap = options.get("scaling") or size**-0.5, options.get("softcap")
-    if cap is None and queries.device.type != "cpu":
-        with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):  # cuDNN would plan anew for each shape
+    if cap is None and (queries.device.type != "cpu" or queries.dtype == torch.float32):
+        with sdpa_kernel(_KERNELS):
             mixed = F.scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
-    else:  # the fused kernel can't cap scores, and on a CPU it takes over twice as long
+    else:  # the fused kernel can't cap scores, and in bfloat16 on a CPU it takes over twice as long
         scores = queries @ keys.mT
         scores = mask.add(scores, alpha=scale) if cap is None else mask.add((scores * (scale / cap)).tanh(), alpha=cap)
         mixed = scores.softmax(-1) @ values
