@@ -6,6 +6,7 @@ RUN is a finished study. It gives the model, the SAEs, and questions that the SA
 """
 
 import argparse
+import sys
 import time
 
 import numpy as np
@@ -63,6 +64,7 @@ def main():
         seconds.append(time.perf_counter() - start)
         if len(contest.features_for(contest.lead < 0)) == 5:
             lost.append(trial(model, contest, saes))
+            print(f"{len(lost)}: named {lost[-1][0]:.2f}, controls {lost[-1][1]:.2f}", file=sys.stderr)
         if len(lost) == options.prompts:
             break
     lost = np.array(lost)

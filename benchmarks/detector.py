@@ -21,13 +21,13 @@ from sklearn.preprocessing import StandardScaler
 import rivalry
 from rivalry.answering.tracing import PLACES
 from rivalry.detector.budget import BudgetTest, Scored, clears
-from rivalry.detector.fitting import Fitting
-from rivalry.detector.predictor import fit_predictor, weigh
-from rivalry.detector.signals import token_statistics
+from rivalry.detector.short.fitting import Fitting
+from rivalry.detector.short.predictor import fit_predictor, weigh
+from rivalry.detector.short.signals import token_statistics
 from rivalry.detector.split import FITTING, HELD_OUT
 from rivalry.questions.grading import answer_classes, grade
 from rivalry.results.detector_card import OWN_CONFIDENCE
-from rivalry.settings.detector import FitOptions
+from rivalry.settings.fit import FitOptions
 from rivalry.stats import bootstrap
 from rivalry.stats.groups import codes
 from rivalry.stats.measures import rankable
@@ -67,7 +67,7 @@ class Data:
         self.parts, self.subjects = labelled.split.parts, labelled.split.subjects
         self.fitting, self.held = map(labelled.split.rows, (FITTING, HELD_OUT))
         self.confidences = {name: self.evidence.table[column].to_numpy() for column, name in OWN_CONFIDENCE.items()}
-        self.prediction = detector.predictor.predict(self.evidence, self.texts)
+        self.prediction = detector.scorer.predictor.predict(self.evidence, self.texts)
 
     def compare(self, name, scores, rows, ours=None):
         """One table row: a signal on `rows`, and the detector's ranking error as a share of its own, paired."""
@@ -159,7 +159,7 @@ def parts(detector, data, options):
     other = np.setdiff1d(np.arange(len(data.right)), np.union1d(held, fitting))
     statistics = token_statistics(data.evidence.table, data.texts)
     data.compare("Token statistics alone", statistics[held] @ weigh(statistics[fitting], data.right[fitting])[0], held)
-    sae, place = detector.sae, detector.card.layers.index(detector.sae.layer)
+    sae, place = detector.scorer.sae, detector.card.layers.index(detector.scorer.sae.layer)
     features = [sae.encode(data.evidence.states(name, place)) for name in ("prompt end", "answer end")]
     both = np.hstack(features) / np.hstack(features)[fitting].std()
     probe = LogisticRegression(C=0.003, max_iter=500).fit(both[fitting], data.right[fitting]).decision_function(both)

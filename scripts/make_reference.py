@@ -5,7 +5,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin
 
-from rivalry.settings import columns, contest, detector, model, study
+from rivalry.settings import columns, contest, detector, fit, model, server, study
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
 TYPES = Path(__file__).parents[1] / "src/rivalry/api/options.py"
@@ -13,12 +13,12 @@ HEADER = "| Option | Commands | Default | Range | Meaning |\n|---|---|---|---|--
 COMMANDS = {
     "study": study.Settings,
     "explain": contest.ExplainOptions,
-    "fit": detector.FitOptions,
+    "fit": fit.FitOptions,
     "sae train": model.TrainingOptions,
     "sae check": model.SaeOptions,
     "ask": detector.AskOptions,
     "score": detector.ScoreOptions,
-    "serve": detector.ServerOptions,
+    "serve": server.ServerOptions,
     "questions": columns.ColumnOptions,
 }
 
@@ -72,7 +72,7 @@ def typed_dict(name, base, docstring, fields):
 
 
 def types():
-    of_study, of_fit = study.Settings.model_fields, detector.FitOptions.model_fields
+    of_study, of_fit = study.Settings.model_fields, fit.FitOptions.model_fields
     shared = {name: field for name, field in of_study.items() if name in of_fit and name != "out"}
     return "\n\n".join(
         [

@@ -8,7 +8,9 @@ from huggingface_hub.errors import GatedRepoError
 
 from rivalry import RivalryError, progress
 from rivalry.cli import main
-from rivalry.settings.detector import FitOptions, ScoreOptions, ServerOptions
+from rivalry.settings.detector import ScoreOptions
+from rivalry.settings.fit import FitOptions
+from rivalry.settings.server import ServerOptions
 from rivalry.settings.study import PAPER, Settings, resolve
 
 

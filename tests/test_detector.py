@@ -50,7 +50,7 @@ def test_a_question_unlike_the_fitted_ones_is_flagged(detector):
 
 def test_an_explanation_is_the_contest_of_the_answer_and_its_rival(detector, llama):
     judged = next(each for each in detector.ask(QUESTIONS) if all(c.features for c in each.explanation[:2]))
-    (prompt,), sae, reference = detector.model.tokenize([judged.question]), detector.sae, Reference(llama)
+    (prompt,), sae, reference = detector.model.tokenize([judged.question]), detector.scorer.sae, Reference(llama)
     answers = weighed_answers(detector.model, [prompt], [()])[0][:2]
     assert [each.text.strip() for each in answers] == [judged.answer, judged.explanation[1].answer]
 
@@ -130,7 +130,7 @@ def test_a_folder_holds_one_detector(detector, fit_options, tmp_path):
 
 def test_gold_that_nothing_matches_is_shown_before_the_rest_is_answered(fit_options, tmp_path, monkeypatch):
     monkeypatch.setenv("RIVALRY_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("rivalry.detector.evidence._SHARD", 30)
+    monkeypatch.setattr("rivalry.detector.short.evidence._SHARD", 30)
     notes = []
     monkeypatch.setattr(
         "rivalry.progress.note", lambda text: notes.append((text, len(list(tmp_path.rglob("stage.json")))))

@@ -19,8 +19,9 @@ import rivalry
 from rivalry import Detector
 from rivalry.cli import main
 from rivalry.server.app import create_app
-from rivalry.settings.detector import FitOptions, ServerOptions
+from rivalry.settings.fit import FitOptions
 from rivalry.settings.model import TrainingOptions
+from rivalry.settings.server import ServerOptions
 from rivalry.settings.study import PAPER, Settings
 from rivalry.workers.local import Workers
 
@@ -106,7 +107,7 @@ def readers_folder(question_file, tmp_path, monkeypatch):
     table.to_json("rag.jsonl", orient="records", lines=True)
     Path("book.txt").write_text(" ".join(table["question"]))
     monkeypatch.setattr("rivalry.questions.sources._download_popqa", lambda: question_file)
-    monkeypatch.setattr("rivalry.detector.fitting.grade", starts_early)
+    monkeypatch.setattr("rivalry.detector.short.fitting.grade", starts_early)
     monkeypatch.setattr("rivalry.api.contest.spread_layers", lambda _: SMALL["layers"])
     monkeypatch.setitem(PAPER, "sae_ids", ())
     # Other tests cover these, which are slow or never return.

@@ -15,7 +15,7 @@ from fastapi.testclient import TestClient
 from rivalry import RivalryError
 from rivalry.server.app import create_app
 from rivalry.server.batching import Batcher, QueueFull
-from rivalry.settings.detector import ServerOptions
+from rivalry.settings.server import ServerOptions
 
 KEY = "a key for tests"
 QUESTION = "What is the capital of Peru?"

@@ -6,12 +6,12 @@ from typing import Any, Unpack
 from rivalry.api.options import DetectorFitOptions
 from rivalry.api.signatures import shows_options
 from rivalry.detector.detector import Detector
-from rivalry.detector.fitting import Fitting
+from rivalry.detector.short.fitting import Fitting
 from rivalry.inputs.objects import split_objects
 from rivalry.questions.grading import Grader
 from rivalry.report.detector_page import write_detector_report
 from rivalry.results.detector import claimed, read_card, save_detector
-from rivalry.settings.detector import FitOptions
+from rivalry.settings.fit import FitOptions
 
 
 @shows_options(FitOptions)
@@ -29,4 +29,4 @@ def fit_detector(
         if not fitting.is_stored():
             save_detector(fitting.fit(), out)
         write_detector_report(out)
-    return Detector.open(out, read_card(out), fitting.inputs.checkpoint)
+    return Detector(out, read_card(out), fitting.inputs.checkpoint)

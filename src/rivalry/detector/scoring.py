@@ -16,6 +16,7 @@ from rivalry.questions.cells import cell_text
 from rivalry.questions.files import FileRows
 from rivalry.questions.grading import grade
 from rivalry.questions.layout import Layout
+from rivalry.questions.prompts import Prompt
 from rivalry.questions.table import Columns, Question, with_extra
 from rivalry.settings.model import ClusterOptions
 from rivalry.store.digests import digest
@@ -49,13 +50,13 @@ def score_file(
 ) -> dict[str, int]:
     """Counts of the rows scored and answered. `columns.given` names answers that the file already holds."""
     path, out = path.expanduser(), out.expanduser()
-    columns = replace(columns, others=[*detector.other_columns, *filter(None, [columns.given])])
+    columns = replace(columns, others=[*Prompt(detector.card.prompt).other_columns, *filter(None, [columns.given])])
     layout = Layout(path.name, FileRows(path, columns.is_question), columns)
     total = sum(1 for _ in map(layout.read, layout.header.rows))  # a bad row is then refused before any long work
     for note in layout.notes:
         progress.note(note)
     items = partial(_items, detector, layout, columns.given)
-    build = partial(Detector, detector.folder, detector.card, detector.predictor)
+    build = partial(Detector, detector.folder, detector.card)
     workers = make_workers(detector.checkpoint, build, cluster or ClusterOptions())
     with claiming(out), closing(workers), out.open("a+b") as file, progress.bar("Scoring", total) as advance:
         finished = _keep_finished(file, items(), out)

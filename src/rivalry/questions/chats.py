@@ -5,7 +5,7 @@ from typing import Any
 from rivalry.questions.cells import cell_text, structured
 from rivalry.questions.names import plain
 
-_ROLES = {
+ROLES = {
     **dict.fromkeys(["user", "human"], "user"),
     **dict.fromkeys(["assistant", "gpt", "chatgpt", "bing", "bard", "model", "bot", "ai"], "assistant"),
     **dict.fromkeys(["system", "developer"], "system"),
@@ -23,7 +23,7 @@ def chat_part(turns: list[Any], part: str) -> str:
     """`user` is the last thing asked, after the turns that lead to it. `assistant` is the reply to it."""
     if not all(isinstance(turn, dict) for turn in turns):
         raise ValueError("a turn of the conversation is not an object with a role")
-    roles = [_ROLES.get(plain(str(turn.get("role") or turn.get("from")))) for turn in turns]
+    roles = [ROLES.get(plain(str(turn.get("role") or turn.get("from")))) for turn in turns]
     last = max((place for place, role in enumerate(roles) if role == "user"), default=-1)
     spoken = list(zip(roles, turns, strict=True))
     if part == "system":

@@ -37,6 +37,7 @@ CARD = "detector.json"
 WEIGHTS = "predictor.safetensors"
 SAE = "sae"
 SCORES = "scores.json"
+PARTS = "parts.safetensors"
 PRIVATE = "private"
 LABELS = "feature_labels.json"
 HELD_OUT = "held_out.json"
@@ -49,10 +50,12 @@ class FittedDetector:
 
     card: Card
     arrays: dict[str, np.ndarray]
-    sae: "Sae"
-    labels: FeatureLabels
+    parts: dict[str, np.ndarray]
+    """Each part's scores and grades, from which a threshold can be set again."""
     held_out: "pd.DataFrame"
     """A row for each held-out question, with its text, grade and scores."""
+    sae: "Sae"
+    labels: FeatureLabels
 
 
 def weights_digest(content: bytes) -> str:
@@ -149,7 +152,8 @@ def save_detector(fitted: FittedDetector, folder: Path) -> None:
         write_json(draft / PRIVATE / LABELS, fitted.labels.model_dump())
         write_json(draft / PRIVATE / HELD_OUT, fitted.held_out.to_dict("records"))
         write_bytes(draft / WEIGHTS, save(fitted.arrays))
+        write_bytes(draft / PARTS, save(fitted.parts))
         shutil.rmtree(folder / SAE, ignore_errors=True)
-        for part in (CARD, SAE, SCORES, f"{PRIVATE}/{LABELS}", f"{PRIVATE}/{HELD_OUT}", WEIGHTS):
+        for part in (CARD, SAE, SCORES, PARTS, f"{PRIVATE}/{LABELS}", f"{PRIVATE}/{HELD_OUT}", WEIGHTS):
             with atomically(folder / part) as place:
                 (draft / part).rename(place)

@@ -92,8 +92,8 @@ class HeldOut(_Record):
         return next(each for each in self.signals if each.signal == name)
 
 
-class Card(_Record):
-    """The content of detector.json."""
+class _Card(_Record):
+    """What detector.json holds for each kind of detector."""
 
     format: int
     """As stored, since a detector keeps the rules of the version that fitted it."""
@@ -101,11 +101,7 @@ class Card(_Record):
     """Names the fit and its weights."""
     predicts: Predicts
     model: FittedModel
-    prompt: str
-    answer_tokens: int
-    add_bos: bool
     layers: list[int]
-    sae: ExplainingSae
     questions: PartSizes
     budget: Budget
     held_out: HeldOut
@@ -116,6 +112,21 @@ class Card(_Record):
     identity: dict[str, JsonValue]
     """Each input and setting that decided the fit."""
     versions: dict[str, str]
+
+
+class ShortAnswerCard(_Card):
+    """A detector of the model's own short answers."""
+
+    kind: Literal["short answers"] = "short answers"
+    prompt: str
+    system: str | None = None
+    """The system message that the prompt holds."""
+    answer_tokens: int
+    add_bos: bool
+    sae: ExplainingSae
+
+
+Card = ShortAnswerCard
 
 
 class FeatureLabels(_Record):

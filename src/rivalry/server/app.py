@@ -7,14 +7,15 @@ import uvicorn
 from fastapi import Body, FastAPI
 from fastapi.responses import StreamingResponse
 
-from rivalry.detector.conversations import Conversation, converse
-from rivalry.detector.detector import Detector, Judgement
+from rivalry.detector.detector import Detector
+from rivalry.detector.judgement import Judgement
 from rivalry.errors import RivalryError
 from rivalry.server import completions
 from rivalry.server.batching import Batcher
+from rivalry.server.conversations import Conversation, converse
 from rivalry.server.guards import error_response, guard
 from rivalry.server.schemas import ChatRequest, Item, ScoreRequest
-from rivalry.settings.detector import ServerOptions
+from rivalry.settings.server import ServerOptions
 
 
 def serve(detector: Detector, options: ServerOptions) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rivalry.answering.chat import Reply
-from rivalry.detector.detector import Judgement
+from rivalry.detector.judgement import Judgement
 
 
 def _envelope(kind: str, model: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 
 from rivalry.errors import RivalryError
 from rivalry.server.batching import QueueFull
-from rivalry.settings.detector import ServerOptions
+from rivalry.settings.server import ServerOptions
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _AUTHORITY = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<name>[^:]+?)\.?)(?::(?P<port>\d+))?")

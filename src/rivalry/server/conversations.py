@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rivalry.answering.chat import Reply, replies
-from rivalry.detector.detector import Detector, Judgement
+from rivalry.detector.detector import Detector
+from rivalry.detector.judgement import Judgement
 from rivalry.errors import RivalryError
 
 _MOST_REPLY_TOKENS = 256

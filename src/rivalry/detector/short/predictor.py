@@ -16,8 +16,8 @@ from scipy.special import expit
 from threadpoolctl import ThreadpoolController
 
 from rivalry.answering.tracing import PLACES
-from rivalry.detector.evidence import Evidence
-from rivalry.detector.signals import token_statistics
+from rivalry.detector.short.evidence import Evidence
+from rivalry.detector.short.signals import token_statistics
 from rivalry.progress import Advance, silent
 from rivalry.stats.measures import unit
 from rivalry.stats.ranking import auroc

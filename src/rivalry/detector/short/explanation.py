@@ -1,13 +1,13 @@
 """An answer's explanation: its contest with its likeliest rival, in the form that a judgement has."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from rivalry.answering.candidates import weighed_answers
 from rivalry.answering.contest import contests
 from rivalry.answering.model import Model
+from rivalry.detector.judgement import Candidate, Feature
 from rivalry.results.contest import ContestResult
 from rivalry.results.detector_card import FeatureLabels
 from rivalry.sae.sae import Sae
@@ -15,31 +15,6 @@ from rivalry.sae.sae import Sae
 _CANDIDATES = 3
 _NAMED = 3
 _EXAMPLES = 3
-
-
-@dataclass(frozen=True)
-class Feature:
-    """An SAE feature that pushes for an answer."""
-
-    layer: int
-    position: int
-    feature: int
-    activation: float
-    push: float
-    """The lead, in nats, that the whole answer loses without it."""
-    promotes: list[str]
-    fires_on: list[str]
-    """The fitting questions on which it is strongest, where quoting them is allowed."""
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """An answer that the model weighed."""
-
-    answer: str
-    probability: float
-    first_token: int
-    features: list[Feature]
 
 
 def label_features(sae: Sae, states: np.ndarray, texts: Sequence[str]) -> FeatureLabels:

@@ -18,12 +18,13 @@ from safetensors.numpy import save
 from rivalry import progress
 from rivalry.answering.model import Model
 from rivalry.answering.tracing import PLACES
-from rivalry.detector.budget import BudgetTest, Scored, clears
-from rivalry.detector.evidence import Evidence, gather, probed_layers
-from rivalry.detector.explanation import label_features
+from rivalry.detector.budget import Scored, clears
 from rivalry.detector.measuring import measure
-from rivalry.detector.predictor import FOLDS, Prediction, fit_predictor
+from rivalry.detector.short.evidence import Evidence, gather, probed_layers
+from rivalry.detector.short.explanation import label_features
+from rivalry.detector.short.predictor import FOLDS, Prediction, fit_predictor
 from rivalry.detector.split import BUDGET, FITTING, HELD_OUT, Split, split_by_subject
+from rivalry.detector.thresholds import as_arrays, budget_for
 from rivalry.errors import RivalryError
 from rivalry.inputs.inputs import Inputs, library_versions
 from rivalry.inputs.objects import NO_OBJECTS, Objects
@@ -32,18 +33,17 @@ from rivalry.questions.table import Question
 from rivalry.results.detector import CARD, FittedDetector, damaged_part, read_card, weights_digest
 from rivalry.results.detector_card import (
     OWN_CONFIDENCE,
-    Budget,
-    Card,
     ExplainingSae,
     FeatureLabels,
     FittedModel,
     PartSizes,
     Predicts,
+    ShortAnswerCard,
 )
 from rivalry.sae.sae import Sae
 from rivalry.sae.sources import load_sae
 from rivalry.sae.training import train_topk
-from rivalry.settings.detector import FitOptions
+from rivalry.settings.fit import FitOptions
 from rivalry.stats.measures import prompt_rivalry, rankable
 from rivalry.store.digests import digest
 from rivalry.store.files import FORMAT, name_differences
@@ -154,10 +154,12 @@ class Fitting:
                 fitted_on, texts[fitting], right[fitting], subjects[fitting], advance
             )
         on_setting, on_held = (predictor.predict(data.evidence.rows(rows), texts[rows]) for rows in (setting, held))
-        budget = self._budget(
-            Scored(as_if_unseen, right[fitting], subjects[fitting]),
-            Scored(on_setting.promised_scores, right[setting], subjects[setting]),
-        )
+        parts = {
+            FITTING: Scored(as_if_unseen, right[fitting], subjects[fitting]),
+            BUDGET: Scored(on_setting.promised_scores, right[setting], subjects[setting]),
+            HELD_OUT: Scored(on_held.promised_scores, right[held], subjects[held]),
+        }
+        budget = budget_for(parts, options.max_error, options.confidence)
         table = _held_out_table(data, on_held, budget.threshold)
 
         place = self.layers.index(self._sae_layer)
@@ -171,7 +173,7 @@ class Fitting:
 
         weights = weights_digest(save(predictor.arrays))
         sizes = {part: len(data.split.rows(part)) for part in (FITTING, BUDGET, HELD_OUT)}
-        card = Card(
+        card = ShortAnswerCard(
             format=FORMAT,
             id=digest(self.identity, weights),
             predicts=self.predicts,
@@ -189,7 +191,7 @@ class Fitting:
             identity=self.identity,
             versions=library_versions(),
         )
-        return FittedDetector(card, predictor.arrays, sae, labels, table)
+        return FittedDetector(card, predictor.arrays, as_arrays(parts), table, sae, labels)
 
     def _grades(self, start: int, answers: list[str]) -> list[bool | None]:
         """Of the answers to the questions from `start` on. The first ones show whether grading works at all."""
@@ -222,15 +224,6 @@ class Fitting:
                         f"Too few {kind} answers: {side.sum()} of {len(side)}, which leaves {count} for the {part} part, "
                         f"where it takes {fewest}. Give more questions, or ones that the model gets {kind} more often."
                     )
-
-    def _budget(self, fitting: Scored, setting: Scored) -> Budget:
-        max_error, confidence = self.options.max_error, self.options.confidence
-        if max_error is None:
-            return Budget(max_error=None, confidence=confidence, threshold=0.5)
-        test = BudgetTest(fitting, setting)
-        threshold = test.threshold(max_error, confidence)
-        lowest = test.lowest_budget(confidence) if threshold is None else None
-        return Budget(max_error=max_error, confidence=confidence, threshold=threshold, lowest_budget=lowest)
 
     def _train_sae(self, evidence: Evidence, place: int) -> Sae:
         options, checkpoint = self.options, self.inputs.checkpoint

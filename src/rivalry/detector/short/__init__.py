@@ -1,0 +1,1 @@
+"""The detector of a model's own short answers."""
