@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 
 from rivalry.errors import RivalryError
 from rivalry.server.batching import QueueFull
-from rivalry.settings.server import ServerOptions
+from rivalry.settings.server import ListeningOptions
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _AUTHORITY = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<name>[^:]+?)\.?)(?::(?P<port>\d+))?")
@@ -22,7 +22,7 @@ def error_response(status: int, message: str, **headers: str) -> JSONResponse:
     return JSONResponse({"error": {"message": message, "type": kind}}, status, headers)
 
 
-def guard(app: FastAPI, options: ServerOptions) -> None:
+def guard(app: FastAPI, options: ListeningOptions) -> None:
     """Put the checks of host, key and size in front of the routes, and give each error its status."""
     if options.host not in _LOOPBACK and not options.api_key:
         raise RivalryError(f"On {options.host} other machines could use the server. Set RIVALRY_API_KEY or --api-key.")
@@ -47,7 +47,7 @@ def guard(app: FastAPI, options: ServerOptions) -> None:
         return error_response(503, "The queue is full. Try again shortly.", **{"Retry-After": "1"})
 
 
-def _refusal(request: Request, options: ServerOptions) -> Response | None:
+def _refusal(request: Request, options: ListeningOptions) -> Response | None:
     is_probe = request.scope["path"] == "/health"  # a load balancer sends no key, and calls by address
     checks_host = not options.api_key or (options.allowed_hosts and not is_probe)
     if checks_host and (header := _foreign_header(request, options.allowed_hosts)):

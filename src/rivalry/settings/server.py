@@ -1,11 +1,11 @@
-"""Serving a detector."""
+"""Listening for HTTP requests, and serving a detector."""
 
 import re
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from rivalry.settings.base import Name, split_commas
+from rivalry.settings.base import Name, Options, split_commas
 from rivalry.settings.detector import AskOptions
 
 
@@ -15,7 +15,7 @@ def _host_name(host: str) -> str:
     return host.lower().strip("[].")
 
 
-class ServerOptions(AskOptions):
+class ListeningOptions(Options):
     host: Name = "127.0.0.1"
     """The address to listen on. Any but loopback needs an API key."""
     port: Annotated[int, Field(ge=0, le=65535)] = 8000
@@ -24,7 +24,10 @@ class ServerOptions(AskOptions):
     """The bearer token that clients must send. RIVALRY_API_KEY also sets it, and keeps it out of the process list."""
     allowed_hosts: Annotated[tuple[Annotated[str, AfterValidator(_host_name)], ...], BeforeValidator(split_commas)] = ()
     """Names besides loopback that a request's Host and Origin may have, such as a proxy's. With a key, any by default."""
-    max_queue: Annotated[int, Field(ge=1, le=10**6)] = 256
-    """Questions that may wait. Further requests get status 503."""
     max_request_bytes: Annotated[int, Field(ge=1, le=10**9)] = 200_000
     """A larger request gets status 413."""
+
+
+class ServerOptions(ListeningOptions, AskOptions):
+    max_queue: Annotated[int, Field(ge=1, le=10**6)] = 256
+    """Questions that may wait. Further requests get status 503."""
