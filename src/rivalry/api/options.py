@@ -124,3 +124,5 @@ class DetectorFitOptions(_Shared, total=False):
     """Abstain so that at most this share of the answers given are wrong. By default, abstain below even odds."""
     confidence: float
     """The confidence with which that is promised."""
+    system: str | None
+    """The system message under which the model gives its short answers. It implies --chat."""

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from rivalry.settings.base import AnswerTokens, UserPath
 from rivalry.settings.model import ShapeOptions, SourceOptions
@@ -17,3 +17,5 @@ class FitOptions(SourceOptions, ShapeOptions):
     """The confidence with which that is promised."""
     answer_tokens: AnswerTokens = 16
     """The longest answer."""
+    system: Annotated[str | None, AfterValidator(lambda text: (text or "").strip() or None)] = None
+    """The system message under which the model gives its short answers. It implies --chat."""

@@ -23,6 +23,7 @@ from rivalry.detector.measuring import measure
 from rivalry.detector.short.evidence import Evidence, gather, probed_layers
 from rivalry.detector.short.explanation import label_features
 from rivalry.detector.short.predictor import FOLDS, Prediction, fit_predictor
+from rivalry.detector.short.system_message import prompt_with_system
 from rivalry.detector.split import BUDGET, FITTING, HELD_OUT, Split, split_by_subject
 from rivalry.detector.thresholds import as_arrays, budget_for
 from rivalry.errors import RivalryError
@@ -77,6 +78,8 @@ class Fitting:
     def __init__(self, options: FitOptions, objects: Objects = NO_OBJECTS, grader: Grader | None = None) -> None:
         self.options, self._grader = options, grader
         self.inputs = inputs = Inputs(options, objects, answer_tokens=options.answer_tokens)
+        if options.system:
+            inputs.prompt = prompt_with_system(inputs.checkpoint, options.system, options.prompt)
         checkpoint, everything = inputs.checkpoint, inputs.unseen_questions((), options.seed)
         graded = [question for question in everything if question.answers or grader]
         self.predicts: Predicts = "correct" if graded else "agreement"
@@ -179,6 +182,7 @@ class Fitting:
             predicts=self.predicts,
             model=FittedModel.model_validate(checkpoint, from_attributes=True),
             prompt=self.inputs.prompt,
+            system=options.system,
             answer_tokens=options.answer_tokens,
             add_bos=self._add_bos,
             layers=self.layers,

@@ -28,6 +28,7 @@ _TRACED_AT_ONCE = 1000
 _EXPLAINED_AT_ONCE = 32
 _UNFAMILIAR = "The question is unlike those that the detector was fitted on."
 _NOT_ONE_TURN = "The detector judges one user turn alone, with no system message or history."
+_NOT_ITS_SYSTEM = "The detector judges one user turn after the system message that it was fitted with."
 
 
 class ShortAnswerJudge:
@@ -60,14 +61,21 @@ class ShortAnswerJudge:
         """Load now what is otherwise loaded on first use."""
         _ = self.model, self.sae
 
+    def question_of(self, turns: Sequence[Turn]) -> str | None:
+        """A conversation's question, if it is one user turn after the fitted system message. Otherwise None."""
+        said = [(turn.role, turn.text.strip()) for turn in turns if turn.role != "system" or turn.text.strip()]
+        opening = [("system", self.card.system)] if self.card.system else []
+        return said[-1][1] if said and said[:-1] == opening and said[-1][0] == "user" else None
+
     def judge(self, conversations: list[list[Turn]], responses: list[str], explain: np.ndarray) -> list[Judgement]:
         """Only a lone question is like those that it was fitted on."""
+        refusal = _NOT_ITS_SYSTEM if self.card.system else _NOT_ONE_TURN
         results = [
-            Judgement(turns[-1].text if turns else "", response, reason=_NOT_ONE_TURN)
+            Judgement(turns[-1].text if turns else "", response, reason=refusal)
             for turns, response in zip(conversations, responses, strict=True)
         ]
-        rows = [row for row, turns in enumerate(conversations) if [turn.role for turn in turns] == ["user"]]
-        fields = [{"question": results[row].question} for row in rows]
+        asked = {row: text for row, text in enumerate(map(self.question_of, conversations)) if text is not None}
+        rows, fields = list(asked), [{"question": text} for text in asked.values()]
         for row, judged in zip(rows, self.ask(fields, [responses[row] for row in rows], explain[rows]), strict=True):
             results[row] = judged
         return results
