@@ -7,6 +7,7 @@ import hypothesis
 import pytest
 import tiny
 import torch
+from browsers import browser, driver, launched, page  # noqa: F401
 from reference import Reference
 from threadpoolctl import threadpool_limits
 
@@ -91,31 +92,6 @@ def copied_survey(study, small, tmp_path_factory):
     setup = Setup(resolve(small | {"out": shutil.copytree(study.folder, tmp_path_factory.mktemp("copy") / "run")}))
     with claim_folder(setup) as folder:
         return setup, take_survey(setup, folder)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("the page tests need Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def page(browser):
-    """An offline tab. The test fails if the page logs an error, opens a dialog or asks for anything outside itself."""
-    faults = []
-    with browser.new_context(offline=True, viewport={"width": 1280, "height": 800}) as context:
-        page = context.new_page()
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog.message))
-        page.on("request", lambda request: request.url.startswith("http") and faults.append(request.url))
-        yield page
-    assert not faults
 
 
 def starts_early(question, answer, gold):

@@ -4,15 +4,15 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from browsers import PHONE, in_both_browsers, watched_tab
 from playwright.sync_api import expect
 from test_report import open_view
 
 import rivalry
 from rivalry.report.page import write_report
 
-PHONE = {"width": 390, "height": 700}
 
-
+@in_both_browsers
 def test_keys_work_inside_a_detail(page, study):
     view = open_view(page, study, "pairs")
     view.locator(".list a").first.click()
@@ -23,6 +23,7 @@ def test_keys_work_inside_a_detail(page, study):
 
 @pytest.mark.parametrize("way", ["Escape", "back"])
 @pytest.mark.parametrize("phone", [False, True])
+@in_both_browsers
 def test_the_way_back_leads_to_the_same_place(page, study, way, phone):
     page.set_viewport_size(PHONE if phone else {"width": 1280, "height": 400})
     view = open_view(page, study, "pairs")
@@ -64,6 +65,7 @@ def test_a_link_at_the_foot_of_the_results_opens_the_top_of_the_list(page, study
 
 
 @pytest.mark.parametrize("name", ["contests", "pairs", "questions"])
+@in_both_browsers
 def test_a_phone_shows_every_column(page, study, name):
     page.set_viewport_size(PHONE)
     heads = open_view(page, study, name).locator(".list th button")
@@ -72,12 +74,12 @@ def test_a_phone_shows_every_column(page, study, name):
 
 
 def test_a_tap_shows_a_points_values(browser, study):
-    with browser.new_context(offline=True, viewport=PHONE, has_touch=True, is_mobile=True) as context:
-        page = context.new_page()
+    with watched_tab(browser, viewport=PHONE, has_touch=True) as page:
         open_view(page, study, "results").locator("#controlled_1_excess_gap .mark-symbol.role-mark path").first.tap()
         expect(page.locator("#vg-tooltip-element.visible tr")).to_have_count(5)
 
 
+@in_both_browsers
 def test_search_takes_plain_letters_and_latex_is_copied_whole(page, study, tmp_path, monkeypatch):
     monkeypatch.setattr("rivalry.report.exports.save_figures", lambda *_: None)
     copy = rivalry.load_study(shutil.copytree(study.folder, tmp_path / "run"))
