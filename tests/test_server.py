@@ -1,20 +1,20 @@
-"""A real server on a loopback port, driven by the official client."""
+"""A real server with no upstream on a loopback port, driven by the official client."""
 
-import asyncio
-import socket
-import threading
+import json
+import logging
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import openai
 import pytest
 import tiny
-import uvicorn
 from fastapi.testclient import TestClient
+from serving import LEFT, metrics, running, sending, until
 
-from rivalry import RivalryError
+from rivalry import Model, RivalryError
+from rivalry.answering.chat import chat_tokens
+from rivalry.questions.conversations import Turn
 from rivalry.server.app import create_app
-from rivalry.server.batching import Batcher, QueueFull
 from rivalry.settings.server import ServerOptions
 
 KEY = "a key for tests"
@@ -23,14 +23,8 @@ QUESTION = "What is the capital of Peru?"
 
 @pytest.fixture(scope="module")
 def address(detector):
-    app = create_app(detector, ServerOptions(api_key=KEY, max_request_bytes=5000, max_queue=40))
-    server = uvicorn.Server(uvicorn.Config(app, log_level="critical"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server.should_exit = True
-        thread.join()
+    with running(create_app(detector, ServerOptions(api_key=KEY, max_request_bytes=5000, max_queue=40))) as address:
+        yield address
 
 
 @pytest.fixture
@@ -102,13 +96,13 @@ def test_refusals_have_their_status_codes(http, chat):
     assert status(json={"question": QUESTION}, headers={"Authorization": "Bearer wrong"}) == 401
     assert http.get("/health", headers={"Authorization": ""}).json()["status"] == "ok"
     assert status(json={"question": "x" * 6000}) == status(json=[{"question": "x"}] * 41) == 413
-    assert status(content=iter([b"{}"])) == 411
+    assert (
+        status(content=iter([b'{"question"', b': "Who?"}'])) == 200 and status(content=iter([b" " * 3000] * 2)) == 413
+    )
     assert status(json={"query": QUESTION}) == status(json={"question": "word " * 400}) == status(content=b"{") == 400
     assert status(content=b'{"question": "\\ud800"}', headers={"Content-Type": "application/json"}) == 400
-    with pytest.raises(openai.BadRequestError, match="n: "):
-        chat(("user", QUESTION), n=2)
     with pytest.raises(openai.BadRequestError, match="takes 1 to 255"):
-        chat(("user", "word " * 400))
+        chat(("user", "word " * 400), stream=True)
 
 
 def test_an_open_address_needs_a_key(detector):
@@ -158,16 +152,130 @@ def test_only_its_owner_lets_it_quote_fitting_questions(detector, allowed):
     assert client.post("/v1/score", json={"question": QUESTION, "quote_questions": True}).status_code == 400
 
 
-def test_waiting_requests_share_a_call_and_a_fault_spares_the_next():
-    batcher, calls = Batcher(max_waiting=3), []
+CHAT = [("system", "Be brief."), ("user", QUESTION)]
 
-    def work(items):
-        calls.append(items)
-        return [1 / item for item in items]
 
-    async def requests(*items):
-        return await asyncio.gather(*(batcher.submit(work, [item]) for item in items), return_exceptions=True)
+def pieces(chunks):
+    return [choice.delta.content for chunk in chunks for choice in chunk.choices if choice.delta.content]
 
-    assert isinstance(asyncio.run(requests(0))[0], ZeroDivisionError)
-    *served, refused = asyncio.run(requests(1, 2, 4, 8))
-    assert served == [[1], [0.5], [0.25]] and isinstance(refused, QueueFull) and calls == [[0], [1, 2, 4]]
+
+def test_a_chat_streams_token_by_token_up_to_its_limit(chat, detector):
+    (expected,) = detector.model.generate([[{"role": role, "content": text} for role, text in CHAT]], 30)
+    chunks = list(chat(*CHAT, max_tokens=30, stream=True))
+    assert "".join(pieces(chunks)) == expected.text and len(pieces(chunks)) > 15
+    assert chunks[-1].choices[0].finish_reason == "length" and chunks[-1].rivalry["answer"] == expected.text
+
+
+@pytest.mark.parametrize("turns", [CHAT, CHAT[1:]])
+def test_no_part_of_a_stop_string_is_sent(chat, turns):
+    text = "".join(parts := pieces(chat(*turns, max_tokens=30, stream=True)))
+    stop = parts[2][-1] + parts[3]  # it starts in one token and ends in the next
+    chunks = list(chat(*turns, max_tokens=30, stop=stop, stream=True))
+    assert "".join(pieces(chunks)) == text.partition(stop)[0] and chunks[-1].choices[0].finish_reason == "stop"
+    assert chat(*turns, max_tokens=30, stop=["never said", stop]).choices[0].message.content == text.partition(stop)[0]
+
+
+@pytest.mark.parametrize("turns", [CHAT, CHAT[1:]])
+def test_temperature_samples_and_a_seed_repeats(chat, turns):
+    def said(**options):
+        return chat(*turns, max_tokens=12, **options).choices[0].message.content
+
+    assert len({said(temperature=2) for _ in range(4)}) > 1
+    assert said(temperature=2, seed=7) == said(temperature=2, seed=7) != said(temperature=2, seed=8)
+    assert said(temperature=2, extra_body={"top_k": 1}) == said(temperature=0, top_p=0.5)
+
+
+def test_what_clients_really_send_is_served(http, detector):
+    def reply(messages, **fields):
+        return http.post("/v1/chat/completions", json={"messages": messages, "max_tokens": 20} | fields)
+
+    asked, tools = {"role": "user", "content": QUESTION}, [{"type": "function", "function": {"name": "get_time"}}]
+    alone = reply([{"role": "system", "content": ""}, asked], tools=tools, tool_choice="auto", n=1, top_p=1, stop=None)
+    assert alone.json()["rivalry"]["p_correct"] == pytest.approx(detector.ask(QUESTION, explain=False)[0].p_correct)
+    assert "calls no tools" in alone.headers["x-rivalry-warning"]
+    called = {"role": "assistant", "content": None, "tool_calls": [{"id": "1", **tools[0]}]}
+    assert reply([asked, called, {"role": "tool", "tool_call_id": "1", "content": "Noon"}]).status_code == 200
+    assert reply([asked, {"role": "assistant", "content": None}, asked]).status_code == 200
+
+
+@pytest.mark.parametrize("system", ["{{ raise_exception('No system role') }}", "", "[system]{{ turn.content }}"])
+def test_a_system_message_reaches_a_model_whose_template_lacks_the_role(tmp_path, system):
+    others = "[{{ turn.role }}]{{ turn.content }}"
+    template = f"{{% for turn in messages %}}{{% if turn.role == 'system' %}}{system}{{% else %}}{others}{{% endif %}}"
+    (tiny.save_model(tmp_path) / "chat_template.jinja").write_text(template + "{% endfor %}")
+    model = Model(tmp_path)
+    prompt = model.decode(chat_tokens(model, [Turn("system", "Be brief."), Turn("user", "Who?")]))
+    assert prompt == ("[system]Be brief.[user]Who?" if "[system]" in system else "[user]Be brief.\n\nWho?")
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"n": 2}, "The request has n, which the embedded model can't honour."),
+        ({"temperature": 1, "top_p": 0.9, "mirostat": 2}, "The request has top_p, mirostat, which"),
+        ({"tool_choice": "required"}, "The request has tool_choice, which"),
+        ({"response_format": {"type": "json_object"}}, "The request has response_format, which"),
+        ({"max_tokens": 0}, "max_tokens must be greater than or equal to 1."),
+        ({"temperature": "hot"}, "temperature must be a number."),
+        ({"stop": [""]}, "stop[0] must not be empty."),
+        ({"messages": []}, "messages must not be empty."),
+        ({"messages": ["Hello"]}, "messages[0] must be a JSON object."),
+        ({"messages": [{"content": "Hello"}]}, "messages[0].role must be given."),
+        ({"messages": [{"role": "user", "content": 3}]}, "messages[0].content must be a string, a list of parts or"),
+        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "The conversation has a part that is"),
+    ],
+)
+def test_a_refusal_is_a_sentence_that_names_the_field(http, fields, said):
+    reply = http.post("/v1/chat/completions", json={"messages": [{"role": "user", "content": "Hello"}]} | fields)
+    assert reply.status_code == 400 and reply.json()["error"]["message"].startswith(said)
+
+
+def test_the_scoring_route_takes_conversations_and_returns_each_id(http):
+    asked, said = {"role": "user", "content": QUESTION}, {"role": "assistant", "content": "Lima"}
+    items = [
+        {"id": "a", "messages": [asked], "response": "Lima"},
+        {"id": 7, "messages": [asked, said]},
+        {"question": QUESTION, "response": "Lima"},
+        {"id": "history", "messages": [asked, said, asked], "response": "Lima"},
+    ]
+    scored = http.post("/v1/score", json=items).json()
+    assert [each["id"] for each in scored] == ["a", 7, None, "history"] and scored[3]["decision"] == "unjudged"
+    assert [each["p_correct"] for each in scored[1:3]] == pytest.approx([scored[0]["p_correct"]] * 2, abs=1e-4)
+    refused = http.post("/v1/score", json=[items[0], {"messages": [asked]}]).json()["error"]["message"]
+    assert refused.startswith("items[1] must have a response")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_leaves_takes_its_work_with_it(address, http, detector, monkeypatch, stream):
+    passes, left, forward = [], metrics(http).get(LEFT, 0), detector.model.network.forward
+
+    def slow(*arguments, **options):
+        passes.append(1)
+        if len(passes) == 3:
+            until(lambda: metrics(http).get(LEFT, 0) > left)
+        return forward(*arguments, **options)
+
+    monkeypatch.setattr(detector.model.network, "forward", slow)
+    body = {"messages": [{"role": role, "content": text} for role, text in CHAT], "max_tokens": 200, "stream": stream}
+    with sending(address, body, KEY):
+        until(lambda: len(passes) == 3)
+    until(lambda: metrics(http)["rivalry_queue_running"] == 0)
+    assert len(passes) == 3
+
+
+@pytest.mark.parametrize("log_text", [False, True])
+def test_a_request_is_counted_and_logged_in_one_line(detector, caplog, log_text):
+    client = TestClient(create_app(detector, ServerOptions(log_text=log_text)), "http://localhost")
+    with caplog.at_level(logging.INFO, "rivalry.server"):
+        reply = client.post("/v1/score", json=[{"question": QUESTION, "answer": "Cusco"}, {"question": "Peru " * 300}])
+        client.get("/Peru?q=Peru")
+    lines = [record.message for record in caplog.records if record.name == "rivalry.server"]
+    scored, lost = map(json.loads, lines)
+    assert scored["id"] == reply.headers["x-rivalry-request-id"] and (lost["route"], lost["status"]) == ("other", 404)
+    assert [each["decision"] for each in scored["judgements"]] == ["doubted", "unjudged"]
+    assert ("Peru" in "".join(lines)) == ("Cusco" in "".join(lines)) == log_text
+    counted = metrics(client)
+    assert counted["rivalry_requests_total /v1/score 200"] == counted["rivalry_request_seconds_count /v1/score"] == 1
+    assert counted["rivalry_p_correct_count"] == counted["rivalry_unjudged_total unsuited"] == 1
+    assert counted["rivalry_abstentions_total"] == 2 and counted["rivalry_queue_waiting"] == 0
+    assert counted["rivalry_unfamiliar_total"] == sum(each["unfamiliar"] for each in reply.json())

@@ -1,9 +1,11 @@
-"""A model's own chat template: as a prompt for questions, and for greedy replies to conversations."""
+"""A model's own chat template: as a prompt for questions, and for replies to conversations."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import groupby
+from typing import Literal
 
 from rivalry.answering.model import Model
 from rivalry.answering.texts import CLOSES_A_THOUGHT, ENDS_IN_A_THOUGHT, OPENS_A_THOUGHT
@@ -12,8 +14,10 @@ from rivalry.engine.loading import load_tokenizer
 from rivalry.engine.records import Conversation, Generation, Request
 from rivalry.engine.tokens import STAND_IN, render
 from rivalry.errors import RivalryError
+from rivalry.questions.conversations import Turn
 
 _TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
+_MAY_OPEN_A_THOUGHT = re.compile(r"\s*(?:[<\[][\w|]{0,20})?")
 _TAG_TOKENS = 32
 _TEMPLATE_DATE = date(2025, 1, 1)
 
@@ -23,23 +27,54 @@ class Reply:
     text: str
     prompt_tokens: int
     tokens: int
-    cut_short: bool
+    ending: Literal["stop", "length"] | None
+    """None while it is being written."""
 
 
-def replies(model: Model, requests: Sequence[tuple[Conversation, int]]) -> list[Reply | RivalryError]:
-    """For each conversation and its token limit, the reply, or why it can have none."""
-    results: dict[int, Reply | RivalryError] = {}
-    accepted: dict[int, Request] = {}
-    for row, (conversation, limit) in enumerate(requests):
-        try:
-            accepted[row] = Request(model.encode([conversation])[0], max_tokens=limit)
-        except RivalryError as error:
-            results[row] = error
-    for row, said in zip(accepted, model.generate(accepted.values(), log_probs=False), strict=True):
-        results[row] = Reply(
-            _after_any_thought(model, said), len(said.prompt_ids), len(said.token_ids), said.finish_reason == "length"
-        )
-    return [results[row] for row in range(len(requests))]
+def replies(model: Model, requests: Sequence[tuple[Conversation, int]]) -> list[Reply]:
+    """For each conversation and its token limit, the greedy reply."""
+    written = model.generate([Request(each, max_tokens=limit) for each, limit in requests], log_probs=False)
+    return [reply_so_far(model, said) for said in written]
+
+
+def reply_so_far(model: Model, said: Generation, stop: Sequence[str] = (), one_line: bool = False) -> Reply:
+    """The text that no later token can take back, cut before any of `stop`. A short answer is `one_line`."""
+    text = model.rules.line(said.token_ids) if one_line else _after_any_thought(model, said)
+    sizes = len(said.prompt_ids), len(said.token_ids)
+    if starts := [text.index(each) for each in stop if each in text]:
+        return Reply(text[: min(starts)], *sizes, "stop")
+    if said.finish_reason:
+        is_cut = said.finish_reason == "length" or (one_line and _ran_on(said))
+        return Reply(text, *sizes, "length" if is_cut else "stop")
+    text = "" if _MAY_OPEN_A_THOUGHT.fullmatch(text) else text.rstrip("\ufffd")  # a character may take several tokens
+    begun = [size for each in stop for size in range(1, min(len(each), len(text) + 1)) if text.endswith(each[:size])]
+    return Reply(text[: len(text) - max(begun, default=0)], *sizes, None)
+
+
+def _ran_on(said: Generation) -> bool:
+    return said.finish_reason == "stop" and "\n" not in said.text
+
+
+def chat_tokens(model: Model, turns: Sequence[Turn]) -> list[int]:
+    """A conversation's prompt, in the roles that the model's template has. A tool's result is the user's turn."""
+    roles = {"tool": "user"}
+    if any(turn.role == "system" for turn in turns) and not _writes_system_turns(model, turns):
+        roles["system"] = "user"
+    return model.encode([_alternating([Turn(roles.get(role, role), text) for role, text in turns])])[0]
+
+
+def _writes_system_turns(model: Model, turns: Sequence[Turn]) -> bool:
+    """Some templates refuse the role, or refuse it after the first turn, and some drop it in silence."""
+    probe = [Turn("user" if role == "tool" else role, STAND_IN if role == "system" else "x") for role, _ in turns]
+    try:
+        return render(model.tokenizer, _alternating(probe)).count(STAND_IN) >= [t.role for t in turns].count("system")
+    except RivalryError:
+        return False
+
+
+def _alternating(turns: Sequence[Turn]) -> Conversation:
+    runs = groupby(turns, lambda turn: turn.role)
+    return [{"role": role, "content": "\n\n".join(turn.text for turn in run)} for role, run in runs]
 
 
 def _after_any_thought(model: Model, said: Generation) -> str:

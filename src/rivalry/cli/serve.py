@@ -11,14 +11,15 @@ from rivalry.settings.server import ServerOptions
 
 
 def serve(detector: Path, /, *, options: Annotated[ServerOptions | None, FLAT] = None) -> None:
-    """Serve a detector over HTTP, with a scoring route and OpenAI's chat route.
+    """Serve OpenAI's chat route with each reply judged, in front of your own server or alone.
 
     Args:
-        detector: A folder made by `rivalry fit`.
+        detector: A folder made by `rivalry fit`, or grounding.
     """
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
+    if not all(map(find_spec, ("fastapi", "httpx", "prometheus_client", "uvicorn"))):
         raise RivalryError('The server needs the serve extra. In the checkout, run: pip install ".[serve]"')
-    settings = ServerOptions.checked({"api_key": os.environ.get("RIVALRY_API_KEY") or None} | given(options))
+    keys = {name: os.environ.get(f"RIVALRY_{name.upper()}") or None for name in ("api_key", "upstream_key")}
+    settings = ServerOptions.checked(keys | given(options))
     loaded = load_detector(detector, settings)
     from rivalry.server.app import serve
 

@@ -4,6 +4,7 @@ The blocks are cut into segments after each edited layer. With edits at layer 12
 unedited twins only, once for a whole sweep. Blocks 13 to 29 start from those twins' outputs, with the edits made.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 
@@ -15,6 +16,7 @@ from rivalry.engine.edits import Edits
 from rivalry.engine.network import Hook, Network
 from rivalry.engine.rows import Rows
 from rivalry.engine.runners import Batches, Runner, Wanted, even_batches
+from rivalry.engine.sharing import pass_size, with_pauses
 from rivalry.engine.tree import Tree
 
 _NO_SLOT = -1
@@ -65,13 +67,14 @@ class PackedRunner(Runner):
             keep = np.flatnonzero(np.isin(batch, asked))
             yield batch[keep], self._run(top, batch, keep)
 
-    def _ready_batches(self, segment: _Segment, nodes: np.ndarray) -> list[np.ndarray]:
+    def _ready_batches(self, segment: _Segment, nodes: np.ndarray) -> Iterator[np.ndarray]:
         """The nodes in batches, once the segments below have computed their twins."""
         if below := segment.below:
             twins = below.missing(self.tree, self.tree.twins_below(below.blocks.start, nodes))
             for batch in self._ready_batches(below, twins):
                 self._run(below, batch, batch[:0])
-        return even_batches(nodes, self.network.capacity.tokens_per_pass)
+        depth = np.take(self.tree.depths, nodes).max(initial=0)
+        return with_pauses(even_batches(nodes, pass_size(self.network.capacity.tokens_per_pass, depth)))
 
     def _run(self, segment: _Segment, nodes: np.ndarray, keep: np.ndarray) -> Tensor:
         network, tree, blocks = self.network, self.tree, segment.blocks

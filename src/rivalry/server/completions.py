@@ -1,16 +1,14 @@
-"""Replies in the shape of OpenAI's chat completions, with the judgement under the key `rivalry`."""
+"""The embedded model's replies in the shape of OpenAI's chat completions."""
 
-import json
 import time
 import uuid
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import AsyncIterator
 
 from rivalry.answering.chat import Reply
-from rivalry.detector.judgement import Judgement
+from rivalry.server.events import Event, Json, event
 
 
-def _envelope(kind: str, model: str) -> dict[str, Any]:
+def _envelope(kind: str, model: str) -> Json:
     return {"id": f"chatcmpl-{uuid.uuid4().hex}", "object": kind, "created": int(time.time()), "model": model}
 
 
@@ -19,27 +17,23 @@ def _usage(reply: Reply) -> dict[str, int]:
     return {"prompt_tokens": reply.prompt_tokens, "completion_tokens": reply.tokens, "total_tokens": total}
 
 
-def _ending(reply: Reply) -> dict[str, Any]:
-    return {"index": 0, "finish_reason": "length" if reply.cut_short else "stop"}
+def whole(model: str, reply: Reply) -> Json:
+    choice = {"index": 0, "message": {"role": "assistant", "content": reply.text}, "finish_reason": reply.ending}
+    return _envelope("chat.completion", model) | {"choices": [choice], "usage": _usage(reply)}
 
 
-def whole(model: str, reply: Reply, judgement: Judgement) -> dict[str, Any]:
-    """The body of a reply that is not streamed."""
-    choice = _ending(reply) | {"message": {"role": "assistant", "content": reply.text}}
-    body = {"choices": [choice], "usage": _usage(reply), "rivalry": judgement.as_dict()}
-    return _envelope("chat.completion", model) | body
+async def chunks(model: str, growing: AsyncIterator[Reply], with_usage: bool) -> AsyncIterator[Event]:
+    """`growing` gives the reply so far, until it has ended."""
+    envelope, sent = _envelope("chat.completion.chunk", model), 0
 
+    def chunk(delta: dict[str, str], ending: str | None = None) -> Event:
+        return event(envelope | {"choices": [{"index": 0, "delta": delta, "finish_reason": ending}]})
 
-def stream(model: str, reply: Reply, judgement: Judgement, with_usage: bool) -> Iterator[str]:
-    """The same as server-sent events."""
-    chunks: list[dict[str, Any]] = [
-        {"choices": [{"index": 0, "delta": {"role": "assistant", "content": reply.text}, "finish_reason": None}]},
-        {"choices": [_ending(reply) | {"delta": {}}]},
-    ]
+    yield chunk({"role": "assistant", "content": ""})
+    async for reply in growing:
+        if new := reply.text[sent:]:
+            yield chunk({"content": new})
+            sent += len(new)
+    yield chunk({}, reply.ending)
     if with_usage:
-        chunks.append({"choices": [], "usage": _usage(reply)})
-    chunks[-1]["rivalry"] = judgement.as_dict()
-    envelope = _envelope("chat.completion.chunk", model)
-    for chunk in chunks:
-        yield f"data: {json.dumps(envelope | chunk)}\n\n"
-    yield "data: [DONE]\n\n"
+        yield event(envelope | {"choices": [], "usage": _usage(reply)})

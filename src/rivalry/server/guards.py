@@ -2,14 +2,16 @@
 
 import hmac
 import re
-from collections.abc import Awaitable, Callable
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rivalry.errors import RivalryError
-from rivalry.server.batching import QueueFull
+from rivalry.server.refusals import Refusal, error_body, sentence
 from rivalry.settings.server import ListeningOptions
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
@@ -18,33 +20,68 @@ _AUTHORITY = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<name>[^:]+?)\.?)(?::(?P<po
 
 def error_response(status: int, message: str, **headers: str) -> JSONResponse:
     """A refusal in the shape of OpenAI's."""
-    kind = "server_error" if status >= 500 else "invalid_request_error"
-    return JSONResponse({"error": {"message": message, "type": kind}}, status, headers)
+    return JSONResponse(error_body(status, message), status, headers)
 
 
 def guard(app: FastAPI, options: ListeningOptions) -> None:
     """Put the checks of host, key and size in front of the routes, and give each error its status."""
     if options.host not in _LOOPBACK and not options.api_key:
         raise RivalryError(f"On {options.host} other machines could use the server. Set RIVALRY_API_KEY or --api-key.")
-
-    @app.middleware("http")
-    async def admit(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-        return _refusal(request, options) or await proceed(request)
+    app.add_middleware(_Admission, options)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
-        problems = (
-            f"{'.'.join(map(ascii, each['loc'][1:]))}: {each['msg']}".replace("'", "") for each in error.errors()[:4]
-        )
-        return error_response(400, "; ".join(problems))
+        problem = error.errors()[0]
+        return error_response(400, sentence(problem | {"loc": problem["loc"][1:]}))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(request: Request, error: HTTPException) -> Response:
+        is_route = error.status_code in (404, 405)
+        message = f"This server has no route {request.method} {request.scope['path']!a:.100}." if is_route else None
+        return error_response(error.status_code, message or error.detail, **(error.headers or {}))
 
     @app.exception_handler(RivalryError)
     async def refused(request: Request, error: RivalryError) -> Response:
-        return error_response(400, str(error))
+        status = error.status if isinstance(error, Refusal) else 400
+        return error_response(status, str(error), **({"Retry-After": "1"} if status == 503 else {}))
 
-    @app.exception_handler(QueueFull)
-    async def busy(request: Request, error: QueueFull) -> Response:
-        return error_response(503, "The queue is full. Try again shortly.", **{"Retry-After": "1"})
+
+class _Admission:
+    """Reads the body before the routes do, since a chunked one does not state its size."""
+
+    def __init__(self, app: ASGIApp, options: ListeningOptions) -> None:
+        self._app, self._options = app, options
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request, most = Request(scope, receive), self._options.max_request_bytes
+        if refusal := _refusal(request, self._options):
+            return await refusal(scope, receive, send)
+        try:
+            body = await _body(request, most)
+        except ClientDisconnect:
+            return None
+        if body is None:
+            return await error_response(413, f"A request may have at most {most:,} bytes.")(scope, receive, send)
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await self._app(scope, replay, send)
+
+
+async def _body(request: Request, most: int) -> bytes | None:
+    """None if it has more than `most` bytes."""
+    if int(request.headers.get("content-length", 0)) > most:
+        return None
+    body = bytearray()
+    async for piece in request.stream():
+        body += piece
+        if len(body) > most:
+            return None
+    return bytes(body)
 
 
 def _refusal(request: Request, options: ListeningOptions) -> Response | None:
@@ -55,10 +92,6 @@ def _refusal(request: Request, options: ListeningOptions) -> Response | None:
     offered = request.headers.get("authorization", "").partition(" ")[2].encode("latin-1")
     if options.api_key and not is_probe and not hmac.compare_digest(offered, options.api_key.encode()):
         return error_response(401, "Give the API key as a bearer token.", **{"WWW-Authenticate": "Bearer"})
-    if "transfer-encoding" in request.headers:
-        return error_response(411, "State the request's Content-Length.")
-    if int(request.headers.get("content-length", 0)) > options.max_request_bytes:
-        return error_response(413, f"A request may have at most {options.max_request_bytes:,} bytes.")
     return None
 
 
