@@ -18,6 +18,8 @@ COMMANDS = {
     "sae check": model.SaeOptions,
     "ask": detector.AskOptions,
     "score": detector.ScoreOptions,
+    "evaluate": detector.ScoreOptions,
+    "threshold": detector.ThresholdOptions,
     "serve": server.ServerOptions,
     "questions": columns.ColumnOptions,
 }

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import hypothesis
+import logs
 import pytest
 import tiny
 import torch
@@ -108,3 +109,14 @@ def fit_options(llama):
 @pytest.fixture(scope="session")
 def detector(fit_options, tmp_path_factory):
     return rivalry.fit_detector(**fit_options, out=tmp_path_factory.mktemp("detectors") / "detector")
+
+
+@pytest.fixture(scope="session")
+def log_file(tmp_path_factory):
+    return logs.write_lines(tmp_path_factory.mktemp("logs") / "shop.jsonl", logs.shop_log())
+
+
+@pytest.fixture(scope="session")
+def reader(llama, log_file, tmp_path_factory):
+    """A reading detector, which flags what logs.py calls a promise."""
+    return rivalry.fit_detector(model=llama, questions=log_file, out=tmp_path_factory.mktemp("detectors") / "reader")

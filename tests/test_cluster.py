@@ -58,7 +58,7 @@ def test_two_workers_give_the_tables_of_one_process_though_one_is_killed(
 
 
 def test_scores_from_workers_are_those_of_one_process(cluster, detector, tmp_path, monkeypatch):
-    monkeypatch.setattr(scoring, "_BATCH", 8)
+    monkeypatch.setitem(scoring.BATCHES, "short answers", 8)
     pd.DataFrame({"question": [fact.text for fact in tiny.facts()[::100]]}).to_csv(tmp_path / "q.csv")
     score = ["score", str(detector.folder), str(tmp_path / "q.csv")]
     assert (

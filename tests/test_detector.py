@@ -225,7 +225,7 @@ def test_a_subject_stays_in_one_part():
 
 @pytest.fixture
 def table(tmp_path, monkeypatch):
-    monkeypatch.setattr(scoring, "_BATCH", 8)
+    monkeypatch.setitem(scoring.BATCHES, "short answers", 8)
     rows = pd.DataFrame({"question": [*QUESTIONS, QUESTIONS[0], "word " * 400], "answer": "Peru"})
     rows.assign(gold=["Peru", "Chad"] * (len(rows) // 2), ID=rows.index + 100).to_csv(tmp_path / "q.csv", index=False)
     return tmp_path / "q.csv"

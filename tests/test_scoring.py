@@ -44,7 +44,7 @@ def test_a_new_threshold_gives_new_decisions(detector, tmp_path):
 
 
 def test_an_input_that_is_saved_again_leaves_no_spliced_output(detector, tmp_path, monkeypatch):
-    monkeypatch.setattr(scoring, "_BATCH", 8)
+    monkeypatch.setitem(scoring.BATCHES, "short answers", 8)
     monkeypatch.setattr(files, "_CHECKED_AT_ONCE", 8)
     path, score_batch = write(tmp_path / "q.jsonl", saved="first"), scoring._score
 

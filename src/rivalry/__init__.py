@@ -7,10 +7,12 @@ if TYPE_CHECKING:
     from rivalry.answering.model import Model as Model
     from rivalry.api.contest import Contest as Contest
     from rivalry.api.contest import explain as explain
+    from rivalry.api.detector import evaluate as evaluate
     from rivalry.api.detector import fit_detector as fit_detector
     from rivalry.api.stored_study import Study as Study
     from rivalry.api.stored_study import load_study as load_study
     from rivalry.api.study import run_study as run_study
+    from rivalry.api.threshold import set_threshold as set_threshold
     from rivalry.detector.detector import Detector as Detector
     from rivalry.engine.decoding import Stream as Stream
     from rivalry.engine.interventions import Add as Add
@@ -45,6 +47,7 @@ _HOMES = {
     "Stream": "engine.decoding",
     "Study": "api.stored_study",
     "compare_rivalry": "stats.excess",
+    "evaluate": "api.detector",
     "explain": "api.contest",
     "fit_detector": "api.detector",
     "grade": "questions.grading",
@@ -55,6 +58,7 @@ _HOMES = {
     "response_entropy": "stats.measures",
     "rival_pairs": "stats.pairs",
     "run_study": "api.study",
+    "set_threshold": "api.threshold",
 }
 __all__ = list(_HOMES)
 

@@ -118,11 +118,19 @@ class StudyOptions(_Shared, total=False):
 class DetectorFitOptions(_Shared, total=False):
     """Those of `fit_detector`."""
 
-    out: str | Path
-    """The detector folder."""
+    response_column: str | None
+    """A log's column of responses. By default it is found by its name."""
+    spans_column: str | None
+    """A log's column of bad spans, or none to use its labels alone."""
     max_error: float | None
     """Abstain so that at most this share of the answers given are wrong. By default, abstain below even odds."""
     confidence: float
     """The confidence with which that is promised."""
+    out: str | Path
+    """The detector folder."""
+    kind: Literal["reading", "short-answers"] | None
+    """By default a log of labelled responses gives a reading detector, whose model is then SmolLM2-135M-Instruct."""
+    held_out: float
+    """The share of a log that is kept back for the figures. As much again sets the error budget."""
     system: str | None
     """The system message under which the model gives its short answers. It implies --chat."""

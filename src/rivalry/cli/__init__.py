@@ -27,7 +27,7 @@ sae.command(study.train)
 sae.command(study.check)
 app.command(sae)
 app.command(study.explain_text, name="explain")
-for command in (study.study, study.report, study.questions, detector.fit, detector.ask, detector.score, serve.serve):
+for command in (*detector.COMMANDS, study.study, study.report, study.questions, serve.serve):
     app.command(command)
 
 

@@ -29,10 +29,9 @@ def with_line_breaks(typed: str) -> str:
 
 
 def load_detector(folder: Path, options: DetectorOptions | None) -> Any:
-    from rivalry.results.detector import read_card
+    from rivalry.results.detector import detector_folder, read_card
 
-    read_card(folder)  # a wrong folder is refused before the slow import
+    read_card(detector_folder(folder))  # a wrong folder is refused before the slow import
     from rivalry.detector.detector import Detector
 
-    options = options or DetectorOptions()
-    return Detector.load(folder, options.model, device=options.device, trust_remote_code=options.trust_remote_code)
+    return Detector.load(folder, **(options or DetectorOptions()).model_dump(include=set(DetectorOptions.model_fields)))

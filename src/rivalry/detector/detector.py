@@ -11,14 +11,16 @@ import pandas as pd
 
 from rivalry.answering.model import Model
 from rivalry.detector.judgement import Judgement
+from rivalry.detector.reading.judge import ReadingJudge
 from rivalry.detector.short.judge import ShortAnswerJudge
 from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
 from rivalry.engine.loading import is_same_model
 from rivalry.errors import RivalryError
-from rivalry.questions.conversations import Messages, Turn, turns_of
+from rivalry.questions.conversations import Messages, Turn, reply_text, turns_of
 from rivalry.questions.prompts import Questions
-from rivalry.results.detector import read_whole
-from rivalry.results.detector_card import Card
+from rivalry.results.detector import detector_folder, read_whole
+from rivalry.results.detector_card import Budget, Card
+from rivalry.settings.detector import ThresholdOptions
 from rivalry.store.digests import digest
 
 _NO_PROMISE = "No threshold could promise this detector's error budget, so it abstains on everything."
@@ -31,7 +33,11 @@ class Detector:
     def __init__(self, folder: Path, card: Card, checkpoint: Checkpoint) -> None:
         self.folder, self.card, self.checkpoint = folder, card, checkpoint
         self.model_name = card.model.label
-        self.scorer = ShortAnswerJudge(folder, card, checkpoint)
+        self.scorer = (
+            ReadingJudge(folder, card, checkpoint)
+            if card.kind == "reading"
+            else ShortAnswerJudge(folder, card, checkpoint)
+        )
         """Gives the probabilities. The threshold is applied here."""
 
     @classmethod
@@ -44,20 +50,30 @@ class Detector:
         *,
         tokenizer: Any = None,
         prompt: str | None = None,
+        dtype: str = "auto",
+        threshold: float | None = None,
     ) -> "Detector":
-        """`model` is the fitted model's new place, or that model already loaded, with its `tokenizer`.
+        """From a folder, or "grounding" for the one that comes with the package. `threshold` replaces the stored one.
 
-        Any other model, or another `prompt`, is refused.
+        `model` is the fitted model's new place, or that model already loaded, with its `tokenizer`. Any other model,
+        or another `prompt`, is refused. Only a reading detector runs in another `dtype` than that of its fit.
         """
-        folder = Path(folder).expanduser()
+        folder = detector_folder(folder)
         card = read_whole(folder)
         fitted = card.model
+        if threshold is not None:
+            chosen = ThresholdOptions.checked({"threshold": threshold})
+            card = card.model_copy(update={"budget": Budget(**chosen.model_dump())})
+        if card.kind == "short answers":
+            if dtype not in ("auto", fitted.dtype):
+                raise RivalryError(f"{folder} was fitted in {fitted.dtype}, and runs in no other precision.")
+            dtype = fitted.dtype
         if prompt not in (None, card.prompt):
             raise RivalryError(f"{folder} was fitted with another prompt: {card.prompt!r}.")
         pinned = fitted.revision if model in (None, fitted.name) else None
         source = fitted.name if model is None else model
         try:
-            checkpoint = find_checkpoint(source, pinned, device, fitted.dtype, trust_remote_code, tokenizer)
+            checkpoint = find_checkpoint(source, pinned, device, dtype, trust_remote_code, tokenizer)
             is_same = is_same_model(checkpoint, fitted.name, fitted.revision, card.format)
         except RivalryError as error:
             hint = " If it has moved, or is loaded, give it as the model." if model is None else ""
@@ -112,9 +128,9 @@ class Detector:
 
         One that can't be judged gets no probability, and the reason.
         """
-        if isinstance(responses, str) or len(responses) != len(conversations):
+        if isinstance(responses, str) or len(responses := list(responses)) != len(conversations):
             raise RivalryError("Give a list of conversations, and a list with a response for each.")
-        wanted = np.broadcast_to(explain, len(responses))
+        responses, wanted = list(map(reply_text, responses)), np.broadcast_to(explain, len(responses))
         turns: dict[int, list[Turn]] = {}
         results: dict[int, Judgement] = {}
         for row, messages in enumerate(conversations):
@@ -129,6 +145,11 @@ class Detector:
     def unjudged(self, reason: str, question: str = "", answer: str = "") -> Judgement:
         """What stands in for a judgement that could not be made."""
         return self._decided(Judgement(question, answer, reason=reason))
+
+    @staticmethod
+    def never_passes(judgement: Judgement) -> bool:
+        """Whether it abstains for a reason that no threshold would remove."""
+        return judgement.reason not in (None, _TOO_LOW, _NO_PROMISE)
 
     def _decided(self, judgement: Judgement) -> Judgement:
         threshold = self.card.budget.threshold

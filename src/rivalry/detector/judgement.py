@@ -41,6 +41,8 @@ class Candidate:
     probability: float
     first_token: int
     features: list[Feature]
+    start: int = 0
+    """The character of the response at which it stands, or would."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class Judgement:
     """What was written, and then its rivals. An SAE that does not describe the states names no features."""
     prompt_tokens: int = 0
     answer_tokens: int = 0
+    tokens_passed_over: int = 0
+    """Of a long conversation, those in passages that bore too little on the response to be read closely."""
     cut_short: bool = False
     """The answer reached the token limit before its line ended."""
 

@@ -1,8 +1,8 @@
 """Scoring a file of any length: a line out for each row in, written a batch at a time, so that it resumes."""
 
 import json
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -11,23 +11,28 @@ from typing import Any, BinaryIO, NamedTuple
 
 from rivalry import progress
 from rivalry.detector.detector import Detector
+from rivalry.detector.judgement import Judgement
 from rivalry.errors import RivalryError
-from rivalry.questions.cells import cell_text
+from rivalry.questions.cells import cell_text, json_value
 from rivalry.questions.files import FileRows
 from rivalry.questions.grading import grade
 from rivalry.questions.layout import Layout
+from rivalry.questions.logs import Log, Logged
 from rivalry.questions.prompts import Prompt
+from rivalry.questions.rows import Row
 from rivalry.questions.table import Columns, Question, with_extra
 from rivalry.settings.model import ClusterOptions
 from rivalry.store.digests import digest
 from rivalry.store.files import claiming
 from rivalry.workers.choice import make_workers
+from rivalry.workers.local import Workers
 
-_BATCH = 1000
+BATCHES = {"short answers": 1000, "reading": 32}
+"""Rows that are judged together, by the kind of detector."""
 
 
 class _Item(NamedTuple):
-    question: Question
+    row: Question | Logged
     row_id: dict[str, str]
     """The file's own id for the row, if there is one."""
     key: str
@@ -50,23 +55,22 @@ def score_file(
 ) -> dict[str, int]:
     """Counts of the rows scored and answered. `columns.given` names answers that the file already holds."""
     path, out = path.expanduser(), out.expanduser()
-    columns = replace(columns, others=[*Prompt(detector.card.prompt).other_columns, *filter(None, [columns.given])])
-    layout = Layout(path.name, FileRows(path, columns.is_question), columns)
-    total = sum(1 for _ in map(layout.read, layout.header.rows))  # a bad row is then refused before any long work
-    for note in layout.notes:
-        progress.note(note)
-    items = partial(_items, detector, layout, columns.given)
-    build = partial(Detector, detector.folder, detector.card)
-    workers = make_workers(detector.checkpoint, build, cluster or ClusterOptions())
-    with claiming(out), closing(workers), out.open("a+b") as file, progress.bar("Scoring", total) as advance:
+    items = (_log_items if detector.card.kind == "reading" else _question_items)(detector, path, columns)
+    total, size = sum(1 for _ in items()), BATCHES[detector.card.kind]  # a bad row is refused before any long work
+    with (
+        claiming(out),
+        detector_workers(detector, cluster) as workers,
+        out.open("a+b") as file,
+        progress.bar("Scoring", total) as advance,
+    ):
         finished = _keep_finished(file, items(), out)
         advance(finished.lines)
         answered = finished.answered
         if finished.lines < total:
             # The whole of a half-written batch is run, as in an unbroken run: its makeup moves bfloat16 results.
-            written = finished.lines % _BATCH
+            written = finished.lines % size
             rest = islice(items(), finished.lines - written, None)
-            batches = iter(lambda: list(islice(rest, _BATCH)), [])
+            batches = iter(lambda: list(islice(rest, size)), [])
             for lines in workers.map(partial(_score, batch=batch, given=columns.given) for batch in batches):
                 lines, written = lines[written:], 0
                 file.write("".join(json.dumps(line) + "\n" for line in lines).encode())
@@ -76,14 +80,36 @@ def score_file(
     return {"scored": total, "answered": answered}
 
 
-def _items(detector: Detector, layout: Layout, given: str | None) -> Iterator[_Item]:
-    id_columns = [name for name in layout.header.names if name.lower() == "id"]
-    detector_id = detector.id
-    for row in layout.header.rows:
-        question = layout.read(row)
-        row_id = next(({"id": cell_text(row.cells[name])} for name in id_columns if name in row.cells), {})
-        key = digest(detector.card.id, question.fields, sorted(question.answers), given, *row_id.values())
-        yield _Item(question, row_id, key, digest(detector_id, question.extra))
+def detector_workers(detector: Detector, cluster: ClusterOptions | None) -> AbstractContextManager[Workers]:
+    """This process uses the detector that it has, and each Ray worker loads its own."""
+    if not (cluster and cluster.ray):
+        return closing(Workers(detector.checkpoint, lambda _: detector))
+    return closing(make_workers(detector.checkpoint, partial(Detector, detector.folder, detector.card), cluster))
+
+
+def _question_items(detector: Detector, path: Path, columns: Columns) -> Callable[[], Iterator[_Item]]:
+    columns = replace(columns, others=[*Prompt(detector.card.prompt).other_columns, *filter(None, [columns.given])])
+    layout = Layout(path.name, FileRows(path, columns.is_question), columns)
+    for note in layout.notes:
+        progress.note(note)
+    return lambda: (
+        _item(detector, question, row, question.fields, sorted(question.answers), columns.given)
+        for row in layout.header.rows
+        for question in [layout.read(row)]
+    )
+
+
+def _log_items(detector: Detector, path: Path, columns: Columns) -> Callable[[], Iterator[_Item]]:
+    log = Log(path, columns)
+    return lambda: (
+        _item(detector, logged, row, json_value(logged.messages), logged.response)
+        for logged, row in zip(log.rows(), log.header.rows, strict=True)
+    )
+
+
+def _item(detector: Detector, read: Question | Logged, row: Row, *content: object) -> _Item:
+    row_id = next(({"id": cell_text(cell)} for name, cell in row.cells.items() if name.lower() == "id"), {})
+    return _Item(read, row_id, digest(detector.card.id, *content, *row_id.values()), digest(detector.id, read.extra))
 
 
 def _keep_finished(file: BinaryIO, items: Iterator[_Item], out: Path) -> _Finished:
@@ -119,15 +145,24 @@ def _keep_finished(file: BinaryIO, items: Iterator[_Item], out: Path) -> _Finish
 def _score(
     detector: Detector, batch: list[_Item], given: str | None, advance: progress.Advance
 ) -> list[dict[str, Any]]:
-    answers = [item.question.columns[given] for item in batch] if given else None
-    judgements = detector.ask([item.question.fields for item in batch], answers, explain=False, strict=False)
-    lines = []
-    for (question, row_id, key, version), judgement in zip(batch, judgements, strict=True):
-        unanswered = judgement.p_correct is None and not judgement.answer
-        correct = None if unanswered else grade(question.text, judgement.answer, question.answers)
-        ours = {"key": key, "version": version, **row_id, **judgement.as_dict(), "correct": correct}
-        line = with_extra(ours, {name: cell for name, cell in question.extra.items() if name not in row_id})
-        if not question.answers:
-            del line["correct"]  # only now, so that the user's own `correct` has one name in every line
-        lines.append(line)
-    return lines
+    rows: list[Any] = [item.row for item in batch]
+    if isinstance(rows[0], Logged):
+        judgements = detector.judge([row.messages for row in rows], [row.response for row in rows])
+    else:
+        answers = [row.columns[given] for row in rows] if given else None
+        judgements = detector.ask([row.fields for row in rows], answers, explain=False, strict=False)
+    return list(map(_line, batch, judgements))
+
+
+def _line(item: _Item, judgement: Judgement) -> dict[str, Any]:
+    row, ours = item.row, {"key": item.key, "version": item.version, **item.row_id, **judgement.as_dict()}
+    theirs = {name: cell for name, cell in row.extra.items() if name not in item.row_id}
+    if isinstance(row, Logged):
+        return with_extra(ours, theirs)
+    unanswered = judgement.p_correct is None and not judgement.answer
+    line = with_extra(
+        ours | {"correct": None if unanswered else grade(row.text, judgement.answer, row.answers)}, theirs
+    )
+    if not row.answers:
+        del line["correct"]  # only now, so that the user's own `correct` has one name in every line
+    return line

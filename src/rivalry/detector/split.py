@@ -1,10 +1,13 @@
 """Which questions fit a detector, which set its error budget, and which are held out."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from rivalry.questions.keys import normalise
 from rivalry.questions.table import Question
@@ -13,13 +16,15 @@ from rivalry.store.digests import digest
 FITTING, BUDGET, HELD_OUT = "fitting", "budget", "held out"
 _FIFTHS = np.array([HELD_OUT, BUDGET, FITTING, FITTING, FITTING])
 _FEWEST_SUBJECTS = 30
+_PASSAGE_WORDS = 12
+_MOST_SHARED = 0.2
 
 
 @dataclass(frozen=True)
 class Split:
     """Each question's part, and its subject as a code. A question with no subject is one of its own."""
 
-    by: Literal["subject", "question"]
+    by: Literal["subject", "question", "passage"]
     parts: np.ndarray
     subjects: np.ndarray
 
@@ -40,3 +45,40 @@ def split_by_subject(questions: Sequence[Question], seed: int) -> Split:
     fifths = [int(digest(seed, "fifth", unit), 16) % 5 for unit in units]
     codes = {unit: code for code, unit in enumerate(sorted(set(units)))}
     return Split("subject" if by_subject else "question", _FIFTHS[fifths], np.array([codes[unit] for unit in units]))
+
+
+def split_by_passage(questions: Sequence[str], turns: Sequence[Sequence[str]], seed: int, held_out: float) -> Split:
+    """Conversations that share a question or a passage stay in one part. `turns` has the texts of each.
+
+    A line that over a fifth of them have, such as one of a system prompt, ties none together. Where passages would
+    still tie so many, as those of a small manual do, only questions count.
+    """
+    conversations = [digest(texts) for texts in turns]
+    passages = {name: _passages(texts) for name, texts in dict(zip(conversations, turns, strict=True)).items()}
+    asked = {name: normalise(question) for name, question in zip(conversations, questions, strict=True)}
+    counts = Counter(key for name, keys in passages.items() for key in {*keys, asked[name]})
+    common = {"", *(key for key, count in counts.items() if count > max(_MOST_SHARED * len(passages), 2))}
+
+    def subjects_by(keys_of: dict[str, set[str]]) -> np.ndarray:
+        tied = DisjointSet(keys_of)
+        for name, keys in keys_of.items():
+            for key in keys - common:
+                tied.add(key)
+                tied.merge(name, key)
+        ranks = {tied[next(iter(each))]: digest(seed, min(each)) for each in tied.subsets()}
+        return np.unique([ranks[tied[name]] for name in conversations], return_inverse=True)[1]
+
+    by: Literal["passage", "question"] = "passage"
+    subjects = subjects_by({name: {*keys, asked[name]} for name, keys in passages.items()})
+    if np.bincount(subjects, minlength=1).max() > _MOST_SHARED * len(subjects):
+        by, subjects = "question", subjects_by({name: {key} for name, key in asked.items()})
+    sizes = np.bincount(subjects)
+    middles = (np.cumsum(sizes) - sizes / 2) / len(subjects)
+    parts = np.array([HELD_OUT, BUDGET, FITTING])[np.digitize(middles, [held_out, 2 * held_out])]
+    return Split(by, parts[subjects], subjects)
+
+
+def _passages(texts: Sequence[str]) -> set[str]:
+    """Each long line by its last words, since its start may hold a number that differs between conversations."""
+    lines = (re.findall(r"[\u2e80-\ua000]|\w+", line.casefold()) for text in texts for line in text.splitlines())
+    return {" ".join(words[-_PASSAGE_WORDS:]) for words in lines if len(words) >= _PASSAGE_WORDS}

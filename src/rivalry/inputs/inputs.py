@@ -15,6 +15,7 @@ from rivalry.questions.prompts import CHAT_PROMPT, DEFAULT_PROMPT, Prompt, Quest
 from rivalry.questions.sources import load_questions
 from rivalry.questions.table import Question
 from rivalry.sae.sources import SaeSource
+from rivalry.settings.fit import READING_ONLY
 from rivalry.settings.model import ClusterOptions, ModelOptions, SourceOptions
 from rivalry.store.digests import digest
 from rivalry.workers.choice import make_workers
@@ -22,6 +23,7 @@ from rivalry.workers.local import Workers, in_shards
 
 # These say where things are, or stand for other settings. What they lead to is compared instead.
 _NOT_COMPARED = {"out", "config", "preset", "quick", "chat", "revision", "sae_ids", *ClusterOptions.model_fields}
+_NOT_COMPARED |= {"kind", *READING_ONLY}
 _CHECKED_AT_ONCE = 5000
 _TRIED = 8
 _LIBRARIES = ("feature-rivalry", "torch", "transformers", "sae-lens", "numpy", "scipy", "scikit-learn")

@@ -5,11 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rivalry.errors import RivalryError
-from rivalry.questions.cells import cell_text, json_value
+from rivalry.questions.cells import cell_text, json_value, structured
 from rivalry.questions.chats import ROLES
 from rivalry.questions.names import plain
 
 Messages = Sequence[Mapping[str, Any]]
+
+_CONTENTS = ("content", "value", "parts", "text")
+_PASSAGE_FIELDS = ("title", "text", "content", "page_content", "snippet", "passage", "body")
+_NOT_TEXT = ("image", "audio", "video", "file", "document")
 
 
 class Turn(NamedTuple):
@@ -20,17 +24,71 @@ class Turn(NamedTuple):
 
 def turns_of(messages: Messages) -> list[Turn]:
     """Those that hold any text. A picture or a sound is refused, since a judgement would not cover it."""
-    if isinstance(messages, str | Mapping) or not all(isinstance(each, Mapping) for each in messages):
+    if not isinstance(messages, list | tuple) or not all(isinstance(each, Mapping) for each in messages):
         raise RivalryError("A conversation is a list of messages, each with a role and a content.")
-    turns = []
+    turns: list[Turn] = []
     for message in messages:
-        role = ROLES.get(plain(str(message.get("role") or message.get("from"))), "tool")
-        content = next((message[key] for key in ("content", "value", "parts", "text") if message.get(key)), "")
+        role, content = _role(message), _content(message)
         for part in content if isinstance(content, list) else [content]:
-            is_result = isinstance(part, Mapping) and part.get("type") == "tool_result"
-            turns.append(Turn("tool" if is_result else role, _part_text(part)))
-        turns += [Turn(role, _as_json(call.get("function", call))) for call in message.get("tool_calls") or ()]
-    return [turn for turn in turns if turn.text]
+            kind = "tool" if isinstance(part, Mapping) and part.get("type") == "tool_result" else role
+            text = _part_text(part)
+            if text and turns and turns[-1].role == kind and isinstance(content, list) and part is not content[0]:
+                text = f"{turns.pop().text}\n{text}"
+            turns += [Turn(kind, text)] if text else []
+        turns += [Turn(role, arguments) for arguments in _calls(message)]
+    return turns
+
+
+def last_reply(messages: Sequence[Any]) -> str | None:
+    """What the assistant wrote, if the conversation ends with its turn."""
+    last = messages[-1] if messages else None
+    return reply_text(last) if isinstance(last, Mapping) and _role(last) == "assistant" else None
+
+
+def reply_text(reply: Any) -> str:
+    """From a text, a message, or a whole reply of OpenAI's. A text is left as it is, since spans count its characters."""
+    if isinstance(reply, str):
+        return str(reply)
+    if isinstance(reply, list) and all(isinstance(p, Mapping) and ("type" in p or "role" in p) for p in reply):
+        return "".join(reply_text(part.get("text") if "type" in part else part) for part in reply)
+    if not isinstance(reply, Mapping):
+        return _as_json(reply) if isinstance(reply, list) else cell_text(reply)
+    if isinstance(choices := reply.get("choices"), list) and choices and isinstance(choices[0], Mapping):
+        return reply_text(choices[0].get("message") or choices[0].get("text"))
+    if isinstance(reply.get("message"), Mapping):  # Ollama's
+        return reply_text(reply["message"])
+    is_message = _role(reply) == "assistant" or reply.keys() <= set(_CONTENTS)
+    return (reply_text(_content(reply)) or "\n".join(_calls(reply))) if is_message else _as_json(reply)
+
+
+def source_text(cell: Any) -> str:
+    """A passage, a list of them, or a retriever's documents."""
+    value = structured(cell)
+    if isinstance(value, list) and value and all(isinstance(each, str | Mapping) for each in value):
+        return "\n\n".join(map(source_text, value))
+    if isinstance(value, Mapping) and value.keys() & _PASSAGE_FIELDS[1:]:
+        others = {name: field for name, field in value.items() if name not in _PASSAGE_FIELDS}
+        texts = [source_text(value[name]) for name in _PASSAGE_FIELDS if name in value]
+        return "\n".join(texts + [_as_json(others)] * bool(others))
+    return _as_json(value) if isinstance(value, list | Mapping) and value else cell_text(value)
+
+
+def _role(message: Mapping[str, Any]) -> str:
+    return ROLES.get(plain(str(message.get("role") or message.get("from"))), "tool")
+
+
+def _content(message: Mapping[str, Any]) -> Any:
+    return next((message[key] for key in _CONTENTS if message.get(key) is not None), "")
+
+
+def _calls(message: Mapping[str, Any]) -> list[str]:
+    """The arguments of its tool calls, as JSON."""
+    calls = message.get("tool_calls")
+    functions = (
+        [call.get("function", call) for call in calls if isinstance(call, Mapping)] if isinstance(calls, list) else []
+    )
+    arguments = [each.get("arguments", each) if isinstance(each, Mapping) else each for each in functions]
+    return [each if isinstance(each, str) else _as_json(each) for each in arguments if each]
 
 
 def _part_text(part: Any) -> str:
@@ -39,9 +97,9 @@ def _part_text(part: Any) -> str:
     if not isinstance(part, Mapping):
         return cell_text(part)
     kind = str(part.get("type"))
-    if part.get("text") is not None or kind == "tool_result":
-        return _part_text(part.get("text") or part.get("content"))
-    if any(word in kind for word in ("image", "audio", "video", "file", "document")):
+    if kind in ("text", "input_text", "output_text", "tool_result") or part.keys() == {"text"}:
+        return _part_text(_content(part))
+    if any(word in kind for word in _NOT_TEXT):
         raise RivalryError(f"The conversation has a part that is not text ({kind[:40]!r}).")
     return _as_json(part)
 

@@ -49,6 +49,26 @@ STORY = ("story", "body", "scenario", "premise")
 PASSAGE = ("context", "contexts", "passage", "passages", "article", "paragraph", "document", "table", "system")
 """A question may be asked with these or without."""
 
+RESPONSE = (
+    ("response", "responses", "modelresponse", "llmresponse", "assistantresponse", "botresponse"),
+    ("completion", "output", "reply", "generation", "modeloutput", "actualoutput", "llmoutput", "outputtext"),
+    ("modelanswer", "generatedanswer", "predictedanswer", "generatedtext", "prediction"),
+)
+RESPONSE_OR_GOLD = (("answer",), ("assistant", "summary"))
+LOGGED_QUESTION = (*QUESTION[:2], ("userinput", "usermessage", "userquery", "userprompt", "instruction", "user"))
+HISTORY = (*CHATS, "history", "chathistory")
+SYSTEM = ("system", "systemprompt", "systemmessage")
+SOURCES = (
+    *("context", "contexts", "passage", "passages", "article", "paragraph", "paragraphs", "document", "documents"),
+    *("doc", "docs", "chunks", "knowledge", "evidence", "sources", "sourceinfo", "sourcetext", "sourcedocuments"),
+    *("retrievedcontext", "retrievedcontexts", "retrievalcontext", "retrieveddocuments", "retrieveddocs"),
+    *("retrievedchunks", "retrievedpassages", "searchresults", "toolresults", "tooloutputs", "table"),
+)
+SOURCES_IF_LONG = ("source", "reference", "references", "text")
+SPANS = ("spans", "badspans", "errorspans", "hallucinatedspans", "hallucinationspans", "unsupportedspans")
+SPANS_IF_LISTED = ("labels", "label", "hallucinationlabels", "hallucinations", "annotations", "errors")
+WRITER = ("writtenby", "model", "writer", "modelname")
+
 SUBJECT = ("subj", "subject", "entity")
 GROUP = (("group",), ("relation", "prop"), ("topic", "category"))
 

@@ -60,6 +60,22 @@ _GOLD_WORDS = {"gold", "golden", "correct", "right", "true", "truth", "best", "e
 _GOLD_WORDS |= {"target", "obj", "chosen", "possible"}
 _RESPONSES = {"response", "prediction", "pred", "generation", "output", "completion", "candidate", "guess", "reply"}
 _RESPONDERS = {"model", "predicted", "generated", "llm", "student", "system", "given", "user"}
+_SAYS_BAD = (
+    "hallucinated",
+    "hallucination",
+    "hashallucination",
+    "unsupported",
+    "wrong",
+    "incorrect",
+    "bad",
+    "thumbsdown",
+)
+_LABELS = (
+    *("label", "labels", "good", "correct", "supported", "grounded", "faithful", *_SAYS_BAD, "thumbs", "thumbsup"),
+    *("thumb", "feedback", "userfeedback", "vote", "liked", "helpful", "rating", "verdict"),
+)
+_GOOD = {"positive", "grounded", "faithful", "helpful", "+1"}
+_BAD = {"negative", "ungrounded", "unfaithful", "unhelpful", "nothelpful", "notsupported"}
 _MOST_VALUES = 20
 
 
@@ -69,11 +85,14 @@ class Rating:
 
     column: str
     right: frozenset[str]
+    wrong: frozenset[str] | None = None
+    """By default, every other value."""
 
     def of(self, row: Row) -> bool | None:
         """Whether the row's answer is rated right. None where it is not rated."""
         value = _value(cell_at(row, self.column))
-        return value in self.right or (False if value else None)
+        is_wrong = bool(value) if self.wrong is None else value in self.wrong
+        return value in self.right or (False if is_wrong else None)
 
 
 def own_rating(answer: dict[str, Any]) -> bool | None:
@@ -90,14 +109,7 @@ def find_rating(header: Header, gold: str, columns: Columns, taken: Sequence[str
     if wanted == NONE:
         return None
     if wanted:
-        name, _, listed = wanted.partition("=")
-        column = header.find(name.strip())
-        if not listed:
-            return _rating(header, column, _values(header, column))
-        right = frozenset(map(_value, listed.split(",")))
-        if not any(_value(cell) in right for _, cell in header.cells(column)):
-            raise RivalryError(f"{header.source} has no value {listed!r} in the column {column!r}.")
-        return Rating(column, right)
+        return _named_rating(header, wanted)
     if (
         columns.given
         or _GOLD_WORDS.intersection(words(gold))
@@ -134,6 +146,49 @@ def find_rating(header: Header, gold: str, columns: Columns, taken: Sequence[str
                 "and they disagree. Choose one with --rating-column, or take all as gold with --rating-column none."
             )
     return found[0] if found else None
+
+
+def find_label(header: Header, wanted: str | None, taken: Sequence[str]) -> Rating | None:
+    """The column of a log that calls each response good or bad, if one does."""
+    if wanted == NONE:
+        return None
+    if wanted and "=" in wanted:
+        return _named_rating(header, wanted)
+    names = [*header.names, *(field for holder in header.named(_HOLDERS) for field in header.fields(holder))]
+    usual = [name for word in _LABELS for name in names if plain(leaf(name)).removeprefix("is") == word]
+    likely = [name for name in names if _looks_rated(header, name)]
+    unclear = None
+    for column in [header.find(wanted)] if wanted else [name for name in usual + likely if name not in taken]:
+        values = _values(header, column)
+        if plain(leaf(column)).removeprefix("is") in _SAYS_BAD and _mostly(values, _YES | _NO):
+            return Rating(column, frozenset(_NO), frozenset(_YES))
+        good, bad = _YES | _RIGHT | _GOOD, _NO | _WRONG | _BAD
+        if values.keys() >= {"1", "0", "-1"}:  # thumbs, where 0 is no vote
+            bad = bad - {"0"}
+        if (
+            values
+            and _mostly(values, good | bad | {"0"})
+            and not any(map(_SCALE_VALUE.fullmatch, values.keys() - good - bad - {"0"}))
+        ):
+            return Rating(column, frozenset(good), frozenset(bad))
+        unclear = unclear or (values and (column, values))
+    if unclear:
+        raise RivalryError(
+            f"{header.source}: the column {unclear[0]!r} holds {', '.join(map(repr, sorted(unclear[1])[:6]))}. "
+            f"Say which values are good with --rating-column {unclear[0]}=VALUE,VALUE."
+        )
+    return None
+
+
+def _named_rating(header: Header, wanted: str) -> Rating:
+    name, _, listed = wanted.partition("=")
+    column = header.find(name.strip())
+    if not listed:
+        return _rating(header, column, _values(header, column))
+    right = frozenset(map(_value, listed.split(",")))
+    if not any(_value(cell) in right for _, cell in header.cells(column)):
+        raise RivalryError(f"{header.source} has no value {listed!r} in the column {column!r}.")
+    return Rating(column, right)
 
 
 def _is_check(column: str) -> bool:

@@ -12,6 +12,7 @@ from rivalry.questions.rows import check_size
 from rivalry.questions.table import Columns
 
 FACTS = Path(__file__).with_name("facts.jsonl")
+BUILT_IN = ("facts", "popqa", conflicts.NAME)
 
 
 def load_questions(source: Any, columns: Columns | None = None) -> QuestionSet:

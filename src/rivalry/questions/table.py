@@ -69,6 +69,8 @@ class Columns:
     answer_separator: str | None = None
     context: str | None = None
     rating: str | None = None
+    response: str | None = None
+    spans: str | None = None
 
     def is_question(self, name: str) -> bool:
         """Whether a column of this name holds the questions."""

@@ -47,20 +47,23 @@ def _mistakes(card: Card, table: pd.DataFrame) -> str:
     return render(
         "detector_mistakes.html",
         card=card,
-        confident=table[~table["correct"]].nlargest(_MISTAKES_SHOWN, "p_correct"),
+        confident=(table := table.assign(gold=table.get("gold", "")))[~table["correct"]].nlargest(
+            _MISTAKES_SHOWN, "p_correct"
+        ),
         doubted=table[table["correct"]].nsmallest(_MISTAKES_SHOWN, "p_correct"),
     )
 
 
 def _roc(table: pd.DataFrame) -> Figure:
-    data = roc_table({name: table[column].to_numpy() for column, name in SIGNALS.items()}, table["correct"].to_numpy())
+    scores = {name: table[column].to_numpy() for column, name in SIGNALS.items() if column in table}
+    data = roc_table(scores, table["correct"].to_numpy())
     caption = "Telling right answers from wrong ones. Nearer the top left is better; the diagonal is chance."
     return figure("ROC curves", caption, data, diagonal(), roc_lines(_NAMES))
 
 
 def _reliability(table: pd.DataFrame) -> Figure:
     parts = []
-    for column, name in SIGNALS.items():
+    for column, name in (pair for pair in SIGNALS.items() if pair[0] in table):
         bins = table.groupby((table[column] * 10).astype(int).clip(upper=9))
         means = bins.agg(probability=(column, "mean"), accuracy=("correct", "mean"), questions=(column, "size"))
         parts.append(means.assign(signal=name))
@@ -77,7 +80,7 @@ def _reliability(table: pd.DataFrame) -> Figure:
 def _error_by_share(table: pd.DataFrame, budget: float | None) -> Figure:
     counts = np.unique(np.ceil(np.linspace(0.01, 1, 100) * len(table)).astype(int))
     parts = []
-    for column, name in SIGNALS.items():
+    for column, name in (pair for pair in SIGNALS.items() if pair[0] in table):
         wrong = (~table.sort_values(column, ascending=False)["correct"]).cumsum().to_numpy()
         parts.append(
             pd.DataFrame({"signal": name, "answered": counts / len(table), "error": wrong[counts - 1] / counts})

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rivalry.results.detector_card import DETECTOR, OWN_CONFIDENCE, Card, Signal
+from rivalry.results.detector_card import DETECTOR, LENGTH, OWN_CONFIDENCE, Card, ReaderCard, ShortAnswerCard, Signal
 
 AGREEMENT = (
     "There were no gold answers, so it predicts that most sampled answers agree with the answer, not that it is right."
@@ -12,12 +12,13 @@ AGREEMENT = (
 def detector_results(card: Card) -> dict[str, str]:
     """A few sentences on each topic."""
     held, sizes = card.held_out, card.questions
-    right, wrong = ("right", "wrong") if card.predicts == "correct" else ("agreed", "disputed")
+    right, wrong = ("agreed", "disputed") if card.predicts == "agreement" else ("right", "wrong")
+    rows = "responses" if card.kind == "reading" else "questions"
     overview = (
-        f"Fitted on {sizes.fitting:,} questions of {sizes.name}. The figures are for {sizes.held_out:,} others, "
+        f"Fitted on {sizes.fitting:,} {rows} of {sizes.name}. The figures are for {sizes.held_out:,} others, "
         f"split by {sizes.split_by}, on which {held.accuracy:.1%} of the answers are {right}."
     )
-    effect = f"It answers {_share(held.share_answered, held.share_answered_interval)} of the questions"
+    effect = f"It answers {_share(held.share_answered, held.share_answered_interval)} of the {rows}"
     if held.error is not None:
         effect += f", and {_share(held.error, held.error_interval)} of those answers are {wrong}"
     results = {
@@ -26,7 +27,9 @@ def detector_results(card: Card) -> dict[str, str]:
         "calibration": _calibration(card),
         "abstaining": f"{_rule(card, wrong)} {effect}.",
     }
-    if not card.sae.describes_states:
+    if card.kind == "reading":
+        results["spans"] = _spans(card)
+    elif not card.sae.describes_states:
         results["explanations"] = _no_features(card)
     return results
 
@@ -41,6 +44,8 @@ def _estimate(signal: Signal, form: str = ".3f") -> str:
 
 def _ranking(card: Card) -> str:
     held = card.held_out
+    if card.kind == "reading":
+        return f"AUROC is {_estimate(held.signal(DETECTOR))}. Length alone has {_estimate(held.signal(LENGTH))}."
     better, worse = sorted(map(held.signal, OWN_CONFIDENCE.values()), key=lambda signal: -signal.effect)
     text = (
         f"AUROC is {_estimate(held.signal(DETECTOR))}. The better of the model's own signals, {better.signal}, "
@@ -53,17 +58,25 @@ def _calibration(card: Card) -> str:
     errors = card.held_out.calibration_error
     others = sorted(errors.keys() - {DETECTOR}, key=lambda name: (errors[name], name))
     beside = " and ".join(f"{name} has {errors[name]:.3f}" for name in others)
-    return f"Expected calibration error is {errors[DETECTOR]:.3f}, where {beside}."
+    return f"Expected calibration error is {errors[DETECTOR]:.3f}{beside and f', where {beside}'}."
+
+
+def _spans(card: ReaderCard) -> str:
+    if card.held_out.span_f1 is None:
+        return (
+            "The log marks no spans, so those that are flagged were learned from whole responses, and are unmeasured."
+        )
+    return f"Against the marked spans, the flagged characters have an F1 of {card.held_out.span_f1:.3f}."
 
 
 def _rule(card: Card, wrong: str) -> str:
     budget = card.budget
     if budget.max_error is None:
-        return f"With no error budget set, it abstains below a probability of {budget.threshold}."
+        return f"With no error budget set, it abstains below a probability of {budget.threshold:.3g}."
     if budget.threshold is None:
         return f"No threshold can promise a budget of {budget.max_error:g}, so it abstains on everything. " + (
             f"The lowest budget that it can promise is {budget.lowest_budget:g}: "
-            "fit again with that --max-error and another --out."
+            "give that --max-error to `rivalry threshold`."
             if budget.lowest_budget
             else "It can promise no budget."
         )
@@ -75,14 +88,14 @@ def _rule(card: Card, wrong: str) -> str:
     )
 
 
-def _no_features(card: Card) -> str:
+def _no_features(card: ShortAnswerCard) -> str:
     return (
         f"Explanations name no features: the SAE does not describe the states of layer {card.sae.layer}. Its unexplained "
         f"variance is {card.sae.unexplained_variance:.3g}, where their mean alone has 1. Fit with another --sae, or none."
     )
 
 
-def describe_judgement(judgement: dict[str, Any], card: Card) -> str:
+def describe_judgement(judgement: dict[str, Any], card: ShortAnswerCard) -> str:
     """`judgement` is as JSON has it. Users' and models' text is quoted with escapes, so that it can't drive the terminal."""
     meaning = "it is right" if card.predicts == "correct" else "sampled answers agree"
     own = ", ".join(f"{name} {judgement[column]:.2f}" for column, name in OWN_CONFIDENCE.items())

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,13 +15,15 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from rivalry.errors import RivalryError
-from rivalry.results.detector_card import SIGNALS, Card, FeatureLabels
+from rivalry.results.detector_card import LENGTH, SIGNALS, Card, FeatureLabels, ReaderCard, ShortAnswerCard
 from rivalry.store.files import (
+    FORMAT,
     PARTIAL,
     atomically,
     check_writable,
     claiming,
     holds_files,
+    name_differences,
     read_json,
     read_manifest,
     write_bytes,
@@ -42,6 +44,7 @@ PRIVATE = "private"
 LABELS = "feature_labels.json"
 HELD_OUT = "held_out.json"
 MISTAKES = "mistakes.html"
+GROUNDING = Path(__file__).parents[1] / "ready" / "grounding"
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,14 @@ class FittedDetector:
     """Each part's scores and grades, from which a threshold can be set again."""
     held_out: "pd.DataFrame"
     """A row for each held-out question, with its text, grade and scores."""
-    sae: "Sae"
-    labels: FeatureLabels
+    sae: "Sae | None" = None
+    labels: FeatureLabels | None = None
+
+
+def detector_folder(name: str | Path) -> Path:
+    """`grounding` is the detector that comes with the package, unless the user has one of that name here."""
+    folder = Path(name).expanduser()
+    return GROUNDING if folder == Path(GROUNDING.name) and not (folder / CARD).is_file() else folder
 
 
 def weights_digest(content: bytes) -> str:
@@ -68,7 +77,8 @@ def read_card(folder: Path) -> Card:
     if not (folder / CARD).is_file():
         raise RivalryError(f"{folder} is not a detector folder. Make one with: rivalry fit --out {folder}")
     try:
-        return Card.model_validate(read_manifest(folder / CARD))
+        stored = read_manifest(folder / CARD)
+        return (ReaderCard if stored.get("kind") == "reading" else ShortAnswerCard).model_validate(stored)
     except ValidationError as error:
         problem = error.errors()[0]
         name = ".".join(map(str, problem["loc"]))
@@ -97,15 +107,16 @@ def scores_file(folder: Path, card: Card) -> Path | None:
 
 def damaged_part(folder: Path, card: Card) -> Path | None:
     """The first file that is lacking or unsound. One that may not be read is an error of its own."""
-    sae = folder / SAE / f"layer_{card.sae.layer}"
     checks: dict[Path | None, Callable[[Path], object]] = {
         folder / WEIGHTS: lambda path: weights_digest(path.read_bytes()) == card.weights,
-        sae / "cfg.json": lambda path: "d_in" in read_json(path),
-        sae / "sae_weights.safetensors": lambda path: safe_open(path, "numpy").keys(),
         scores_file(folder, card): lambda path: "p_correct" in read_json(path)[0],
         private_file(folder, card, HELD_OUT): lambda path: "question" in read_json(path)[0],
         private_file(folder, card, LABELS): lambda path: FeatureLabels.model_validate(read_json(path)),
     }
+    if card.kind == "short answers":
+        sae = folder / SAE / f"layer_{card.sae.layer}"
+        checks[sae / "cfg.json"] = lambda path: "d_in" in read_json(path)
+        checks[sae / "sae_weights.safetensors"] = lambda path: safe_open(path, "numpy").keys()
     return next((path for path, check in checks.items() if path and not _passes(path, check)), None)
 
 
@@ -125,6 +136,21 @@ def read_whole(folder: Path) -> Card:
     if part := damaged_part(folder, card):
         raise RivalryError(f"{part} is damaged. Copy it anew, or run the `rivalry fit` that made it again.")
     return card
+
+
+def holds_detector(folder: Path, identity: Mapping[str, object]) -> bool:
+    """Whether the folder holds the detector that these inputs and settings give, whole. Another one is refused."""
+    if not (folder / CARD).is_file():
+        return False
+    card = read_card(folder)
+    if card.format != FORMAT:
+        raise RivalryError(
+            f"{folder} holds a detector of format {card.format}, which was graded and fitted by other rules. "
+            "It still loads and runs. To fit anew, choose another --out."
+        )
+    if differences := name_differences(card.identity, identity):
+        raise RivalryError(f"{folder} holds another detector: {differences}. Choose another --out.")
+    return not damaged_part(folder, card)
 
 
 @contextmanager
@@ -147,13 +173,15 @@ def save_detector(fitted: FittedDetector, folder: Path) -> None:
     with TemporaryDirectory(PARTIAL, f".{CARD}.", folder) as name:
         draft = Path(name)
         write_json(draft / CARD, fitted.card.model_dump(by_alias=True))
-        fitted.sae.save(draft / SAE)
-        write_json(draft / SCORES, fitted.held_out[["correct", *SIGNALS]].to_dict("records"))
-        write_json(draft / PRIVATE / LABELS, fitted.labels.model_dump())
+        if fitted.sae and fitted.labels:
+            fitted.sae.save(draft / SAE)
+            write_json(draft / PRIVATE / LABELS, fitted.labels.model_dump())
+        write_json(draft / SCORES, fitted.held_out.filter(["correct", *SIGNALS, LENGTH]).to_dict("records"))
         write_json(draft / PRIVATE / HELD_OUT, fitted.held_out.to_dict("records"))
         write_bytes(draft / WEIGHTS, save(fitted.arrays))
         write_bytes(draft / PARTS, save(fitted.parts))
         shutil.rmtree(folder / SAE, ignore_errors=True)
         for part in (CARD, SAE, SCORES, PARTS, f"{PRIVATE}/{LABELS}", f"{PRIVATE}/{HELD_OUT}", WEIGHTS):
-            with atomically(folder / part) as place:
-                (draft / part).rename(place)
+            if (draft / part).exists():
+                with atomically(folder / part) as place:
+                    (draft / part).rename(place)

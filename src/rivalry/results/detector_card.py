@@ -10,7 +10,10 @@ OWN_CONFIDENCE = {"softmax_confidence": "softmax confidence", "answer_probabilit
 """The model's own signals, by column. A detector is compared with the better one."""
 SIGNALS = {"p_correct": DETECTOR, **OWN_CONFIDENCE}
 
-Predicts = Literal["correct", "agreement"]
+LENGTH = "length"
+"""The baseline of a detector that reads: the shorter a response, the likelier it is good."""
+
+Predicts = Literal["correct", "agreement", "supported"]
 _Figure = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]  # JSON has no NaN
 _Interval = tuple[float, float]
 
@@ -44,7 +47,7 @@ class PartSizes(_Record):
     """The questions in each part of the split."""
 
     name: str
-    split_by: Literal["subject", "question"]
+    split_by: Literal["subject", "question", "passage"]
     fitting: int
     budget: int
     held_out: int = Field(alias="held out")
@@ -85,7 +88,8 @@ class HeldOut(_Record):
     share_answered_interval: _Interval | None = None
     error_interval: _Interval | None = None
     lead: Signal | None = None
-    """The detector's AUROC less that of the better of the model's own signals."""
+    """The detector's AUROC less that of the best baseline."""
+    span_f1: float | None = None
 
     def signal(self, name: str) -> Signal:
         """The figures of the signal with this name."""
@@ -126,7 +130,20 @@ class ShortAnswerCard(_Card):
     sae: ExplainingSae
 
 
-Card = ShortAnswerCard
+class ReaderCard(_Card):
+    """A detector that reads any response beside its conversation."""
+
+    kind: Literal["reading"] = "reading"
+    prompt: str
+    """The frame around the conversation."""
+    fitted_on: Literal["spans", "labels"]
+    span_threshold: float
+    """Tokens that are at least this likely to be wrong are flagged."""
+    needs_sources: bool
+    """It has only seen conversations with something to hold a response against, and judges no others."""
+
+
+Card = ShortAnswerCard | ReaderCard
 
 
 class FeatureLabels(_Record):

@@ -1,6 +1,7 @@
 """How a question file is read."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BeforeValidator
@@ -49,3 +50,15 @@ class ColumnOptions(Options):
             context=self.context_column,
             rating=self.rating_column,
         )
+
+
+class LogColumnOptions(ColumnOptions):
+    """The same for a file that may be a log."""
+
+    response_column: str | None = None
+    """A log's column of responses. By default it is found by its name."""
+    spans_column: str | None = None
+    """A log's column of bad spans, or none to use its labels alone."""
+
+    def columns(self, others: Sequence[str] = (), given: str | None = None) -> "Columns":
+        return replace(super().columns(others, given), response=self.response_column, spans=self.spans_column)

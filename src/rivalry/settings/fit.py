@@ -1,20 +1,26 @@
 """Fitting a detector."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
 from rivalry.settings.base import AnswerTokens, UserPath
+from rivalry.settings.columns import LogColumnOptions
+from rivalry.settings.detector import BudgetOptions
 from rivalry.settings.model import ShapeOptions, SourceOptions
 
+DEFAULT_OBSERVER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SHORT_ANSWERS_ONLY = ("prompt", "chat", "system", "answer_tokens", "sae", "sae_ids", "sae_width", "sae_k", "sae_steps")
+READING_ONLY = ("response_column", "spans_column", "held_out")
 
-class FitOptions(SourceOptions, ShapeOptions):
+
+class FitOptions(BudgetOptions, SourceOptions, ShapeOptions, LogColumnOptions):
     out: UserPath
     """The detector folder."""
-    max_error: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """Abstain so that at most this share of the answers given are wrong. By default, abstain below even odds."""
-    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.9
-    """The confidence with which that is promised."""
+    kind: Literal["reading", "short-answers"] | None = None
+    """By default a log of labelled responses gives a reading detector, whose model is then SmolLM2-135M-Instruct."""
+    held_out: Annotated[float, Field(ge=0.01, le=0.3)] = 0.2
+    """The share of a log that is kept back for the figures. As much again sets the error budget."""
     answer_tokens: AnswerTokens = 16
     """The longest answer."""
     system: Annotated[str | None, AfterValidator(lambda text: (text or "").strip() or None)] = None

@@ -1,5 +1,7 @@
 """How well a score ranks and calibrates."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -62,7 +64,8 @@ def predictability(groups: np.ndarray, sides: np.ndarray, scores: np.ndarray) ->
     return float(np.fmax(np.mean(figures), 0.5))
 
 
-def calibration_error(probabilities: np.ndarray, correct: np.ndarray) -> float:
-    """Expected calibration error, over ten bins of equal width."""
+def calibration_error(probabilities: np.ndarray, correct: np.ndarray, weights: np.ndarray | None = None) -> Any:
+    """Expected calibration error, over ten bins of equal width. `weights` [draws, rows] gives one for each resample."""
     bins = np.minimum((probabilities * _BINS).astype(int), _BINS - 1)
-    return float(np.abs(np.bincount(bins, probabilities - correct)).sum() / len(correct))
+    counts = np.ones(len(correct)) if weights is None else weights
+    return np.abs(counts @ (np.eye(_BINS)[bins] * (probabilities - correct)[:, None])).sum(-1) / counts.sum(-1)

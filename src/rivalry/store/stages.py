@@ -100,6 +100,11 @@ class Stages:
         with safe_open(self._folder(name) / _ARRAYS, "numpy") as file:
             return file.get_slice(array)[:, column]
 
+    def read_rows(self, name: str, arrays: Iterable[str], rows: slice) -> list[np.ndarray]:
+        """Some rows of each of these arrays."""
+        with safe_open(self._folder(name) / _ARRAYS, "numpy") as file:
+            return [file.get_slice(array)[rows] for array in arrays]
+
     def _folder(self, name: str) -> Path:
         return self.path / "stages" / name
 

@@ -1,0 +1,1 @@
+"""The detector that reads: a small model, the observer, holds any response against its conversation."""

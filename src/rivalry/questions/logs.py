@@ -1,0 +1,166 @@
+"""A log: conversations, the responses that a model wrote to them, and perhaps what people thought of those."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from rivalry.errors import RivalryError
+from rivalry.questions import names
+from rivalry.questions.cells import cell_text, json_value, one_line, structured
+from rivalry.questions.chats import is_chat
+from rivalry.questions.conversations import Messages, last_reply, reply_text, source_text
+from rivalry.questions.files import FileRows
+from rivalry.questions.header import NONE, Header, cell_at, root
+from rivalry.questions.marks import Marks, marked_spans, spans_column
+from rivalry.questions.names import plain
+from rivalry.questions.ratings import find_label
+from rivalry.questions.records import rows_from_python
+from rivalry.questions.rows import Row
+from rivalry.questions.sources import BUILT_IN
+from rivalry.questions.table import Columns
+
+_LONGEST_GOLD_WORDS = 8
+
+
+@dataclass(frozen=True)
+class Logged:
+    """A row of a log."""
+
+    messages: Messages
+    response: str
+    """Exactly as the file has it, since spans count its characters."""
+    group: str
+    extra: dict[str, Any]
+    """The row's other columns, as JSON holds them."""
+    good: bool | None = None
+    marks: Marks | None = None
+    """The bad characters. None where nobody said which they are."""
+
+
+class Log:
+    """Which column of a log plays which role. `source` is a path, or rows in Python."""
+
+    def __init__(self, source: Any, columns: Columns) -> None:
+        def heads_a_log(name: str) -> bool:
+            usual = ("request", *names.HISTORY, *names.SOURCES, *(word for tier in names.LOGGED_QUESTION for word in tier))
+            return columns.is_question(name) or plain(name) in usual
+
+        rows: Iterable[Row]
+        if isinstance(source, str | Path):
+            self.name, rows = Path(source).name, FileRows(Path(source).expanduser(), heads_a_log)
+        else:
+            self.name, rows = "the log", list(rows_from_python(source, heads_a_log))
+        self.header = header = Header(self.name, rows)
+        self._columns = columns
+        asked = self._choose(columns.question, names.LOGGED_QUESTION, "--question-column")
+        chats = [*asked, *header.named(names.HISTORY), *header.present(names.NESTED_QUESTION)]
+        self._chat = [name for name in chats if any(is_chat(structured(c)) for c in header.examples(name))][:1]
+        self._question = [name for name in asked if name not in self._chat]
+        self._system = header.named(names.SYSTEM)[:1]
+        self._response = self._choose(columns.response or columns.given, names.RESPONSE, "--response-column")
+        self._sure_response = bool(self._response)
+        self._response = self._response or header.choose(names.RESPONSE_OR_GOLD, "--response-column")
+        self._sources = [] if columns.context == NONE else self._find_sources()
+        self._group = self._choose(columns.group, names.GROUP, "--group-column") or header.named(names.WRITER)[:1]
+        self._spans = spans_column(header, columns.spans)
+        self._spent = {*self._chat, *self._question, *self._system, *self._response, *self._sources}
+
+    @classmethod
+    def if_it_is_one(cls, source: Any, columns: Columns) -> "Log | None":
+        """None for questions with gold answers or with none. A log that lacks a column is still a log."""
+        if columns.answer or (isinstance(source, str) and source in BUILT_IN):
+            return None
+        try:
+            log = cls(source, columns)
+            return log if log._is_one() else None
+        except RivalryError:
+            if columns.response or columns.spans:
+                raise
+            return None  # reading it as questions names the fault
+
+    def _is_one(self) -> bool:
+        header, columns = self.header, self._columns
+        if self._spans or columns.response:
+            return True
+        gold = header.named([*names.ALIASES, *(word for tier in names.ANSWER for word in tier)])
+        if self._sure_response:
+            is_training_file = any(plain(self._response[0]) in names.REPLY.get(plain(q), ()) for q in self._question)
+            return self._has_labels() or not (gold or is_training_file)
+        if not self._has_labels() or header.named(names.CHOICES):
+            return False
+        lengths = [len(self._exchange(row)[1].split()) for row in header.sample]
+        longest_gold = _LONGEST_GOLD_WORDS // 2 if self._sources or self._chat else _LONGEST_GOLD_WORDS
+        return median(lengths) > longest_gold or bool(self._sources and not gold and not any(lengths))
+
+    def rows(self, labelled: bool = False) -> Iterator[Logged]:
+        """One pass over the file. With `labelled`, the labels are read too, and the file must have some."""
+        header = self.header
+        if not (self._chat or self._question or self._sources):
+            raise RivalryError(
+                f"{self.name} has no column `messages`, `question` or `context`. Its columns are {header}."
+            )
+        if not self._response and not any(self._exchange(row)[1] for row in header.sample):
+            raise RivalryError(
+                f"{self.name} has no column `response`. Its columns are {header}. Name it with --response-column."
+            )
+        label = (
+            find_label(header, self._columns.rating, [*self._spent, *filter(None, [self._spans])]) if labelled else None
+        )
+        if labelled and not label and not self._spans:
+            raise RivalryError(
+                f"{self.name} has no column `label` or `spans`. Its columns are {header}. Name it with --rating-column."
+            )
+        for row in header.rows:
+            messages, response = self._exchange(row)
+            with header.blaming(row):
+                good = label.of(row) if label else None
+                marks = marked_spans(cell_at(row, self._spans), response) if labelled and self._spans else None
+                if good and marks:
+                    raise ValueError("the response is labelled good, and has bad spans")
+                if good is None and labelled and self._spans and (marks is not None or not label):
+                    good = not marks
+                group = one_line(cell_at(row, self._group[0])) if self._group else ""
+                extra = {name: json_value(cell) for name, cell in row.cells.items() if name not in self._spent}
+            yield Logged(messages, response, group, extra, good, () if good else marks or None)
+
+    def _has_labels(self) -> bool:
+        try:
+            return find_label(self.header, self._columns.rating, list(self._spent)) is not None
+        except RivalryError:  # a scale, whose good values the user has yet to name
+            return self._sure_response
+
+    def _choose(self, wanted: str | None, tiers: Any, option: str) -> list[str]:
+        return [self.header.find(wanted)] if wanted else self.header.choose(tiers, option)
+
+    def _find_sources(self) -> list[str]:
+        header, taken = self.header, [*map(root, self._chat), *self._question, *self._response]
+        if self._columns.context:
+            return [header.find(self._columns.context)]
+        if found := header.named(names.SOURCES, taken):
+            return found
+        if self._question and plain(self._question[0]) != "input" and header.named(["input"]):  # Alpaca's form
+            return header.named(["input"])
+        # These may hold a data set's name or a gold answer as well as a passage.
+        sizes = {
+            n: [len(str(c).split()) for c in header.examples(n)] for n in header.named(names.SOURCES_IF_LONG, taken)
+        }
+        return [name for name, words in sizes.items() if words and median(words) > 3 * _LONGEST_GOLD_WORDS][:1]
+
+    def _exchange(self, row: Row) -> tuple[Messages, str]:
+        """The conversation, and the response to it."""
+        with self.header.blaming(row):
+            chat = structured(cell_at(row, self._chat[0])) if self._chat else None
+            messages = chat if isinstance(chat, list) else [{"role": "user", "content": chat}]
+            written = reply_text(cell_at(row, self._response[0])) if self._response else ""
+            # A logged conversation may end with the response itself.
+            reply = None if self._question and self._response else last_reply(messages)
+            if reply is not None and (not written or cell_text(reply) == cell_text(written)):
+                messages, written = messages[:-1], written or reply
+            said = [("system", self._system), ("tool", self._sources), ("user", self._question)]
+            system, sources, question = (
+                [{"role": role, "content": source_text(cell_at(row, column))} for column in columns]
+                for role, columns in said
+            )
+            return [*system, *sources, *messages, *question], written
