@@ -5,7 +5,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin
 
-from rivalry.settings import columns, contest, detector, fit, model, server, study
+from rivalry.settings import columns, contest, detector, explore, fit, model, server, study
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
 TYPES = Path(__file__).parents[1] / "src/rivalry/api/options.py"
@@ -13,6 +13,7 @@ HEADER = "| Option | Commands | Default | Range | Meaning |\n|---|---|---|---|--
 COMMANDS = {
     "study": study.Settings,
     "explain": contest.ExplainOptions,
+    "explore": explore.ExploreOptions,
     "fit": fit.FitOptions,
     "sae train": model.TrainingOptions,
     "sae check": model.SaeOptions,

@@ -68,6 +68,11 @@ def watched_tab(browser, server=None, **options):
     assert not faults
 
 
+def touch(locator):
+    """Playwright's tap sends Firefox no event at all, so there it is a click."""
+    locator.click() if locator.page.context.browser.browser_type.name == "firefox" else locator.tap()
+
+
 @pytest.fixture
 def page(browser):
     """An offline tab."""

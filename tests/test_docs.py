@@ -113,6 +113,7 @@ def readers_folder(question_file, tmp_path, monkeypatch):
     # Other tests cover these, which are slow or never return.
     monkeypatch.setattr("rivalry.report.exports.save_figures", lambda *_: None)
     monkeypatch.setattr("uvicorn.run", lambda *_, **__: None)
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_, **__: None)
     for module in ("inputs.inputs", "detector.scoring"):
         monkeypatch.setattr(f"rivalry.{module}.make_workers", lambda checkpoint, build, _: Workers(checkpoint, build))
 
@@ -146,7 +147,7 @@ def test_the_manuals_commands_and_examples_run(readers_folder, monkeypatch):
                     shutil.copytree("runs/mine", folder)
             assert main(arguments) == 0, line
             ran.append(arguments[0])
-    assert set(ran) == {"study", "explain", "report", "sae", "fit", "ask", "score", "serve"}
+    assert set(ran) == {"study", "explain", "explore", "report", "sae", "fit", "ask", "score", "serve"}
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
-from rivalry.cli import detector, serve, study
+from rivalry.cli import detector, explore, serve, study
 from rivalry.cli.common import show
 from rivalry.errors import RivalryError, first_line
 from rivalry.settings.base import explain
@@ -27,6 +27,7 @@ sae.command(study.train)
 sae.command(study.check)
 app.command(sae)
 app.command(study.explain_text, name="explain")
+app.command(explore.explore)
 for command in (*detector.COMMANDS, study.study, study.report, study.questions, serve.serve):
     app.command(command)
 

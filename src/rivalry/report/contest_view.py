@@ -1,5 +1,6 @@
 """A contest, for a terminal and for a notebook. Texts are quoted, so that their spaces show."""
 
+from collections.abc import Callable
 from os.path import commonprefix
 
 import numpy as np
@@ -15,19 +16,24 @@ _CONTEXT_TOKENS = 4
 _TEXT_CHARACTERS = 200
 
 
-def headline(contest: ContestResult) -> str:
-    ahead, behind = (repr(each.text) for each in contest.answers[:2][:: -1 if contest.lead < 0 else 1])
+def in_quotes(text: str) -> str:
+    """For a page that shows the answers' spaces elsewhere."""
+    return f"“{text.strip()}”"
+
+
+def headline(contest: ContestResult, quote: Callable[[str], str] = repr) -> str:
+    ahead, behind = (quote(each.text) for each in contest.answers[:2][:: -1 if contest.lead < 0 else 1])
     size = abs(contest.lead)
     times = f"{np.exp(size):,.{1 if size < 2.3 else 0}f}" if size < 14 else "over a million"
     return f"{ahead} leads {behind} by {size:.2f} nats: it is {times} times as likely."
 
 
-def course(contest: ContestResult) -> str:
+def course(contest: ContestResult, quote: Callable[[str], str] = repr) -> str:
     """Where the lead turns for the last time."""
     leads, winner = contest.by_layer["lead"].to_numpy(), contest.answers[contest.lead < 0].text
     if not len(behind := np.flatnonzero((leads < 0) != (contest.lead < 0))):
-        return f"{winner!r} is ahead at every layer."
-    return f"{winner!r} takes the lead for good at layer {behind[-1] + 1} (the last is {len(leads) - 1})."
+        return f"{quote(winner)} is ahead at every layer."
+    return f"{quote(winner)} takes the lead for good at layer {behind[-1] + 1} (the last is {len(leads) - 1})."
 
 
 def sae_lines(contest: ContestResult) -> list[str]:
@@ -64,16 +70,11 @@ def in_terminal(contest: ContestResult) -> str:
 
 
 def in_notebook(contest: ContestResult) -> str:
-    pushes = contest.features.groupby("position")["push"].sum().reindex(range(len(contest.tokens)), fill_value=0)
-    leads = contest.by_layer["lead"]
     return render(
         "contest.html",
         contest=contest,
-        answers=contest.answers[:_SHOWN_ANSWERS],
-        headline=headline(contest),
-        course=course(contest),
-        tokens=zip(contest.tokens, pushes, pushes / max(pushes.abs().max(), 1e-9), strict=True),
-        bars=zip(leads, leads / max(leads.abs().max(), 1e-9), strict=True),
+        headline=headline(contest, in_quotes),
+        course=course(contest, in_quotes),
         sae_lines=sae_lines(contest),
         place=place,
     )

@@ -1,11 +1,12 @@
 """Self-contained pages, and a study's report with the files for papers beside it."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import vl_convert
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from rivalry.report import exports, named_wording, wording
 from rivalry.report.explorers import explorer_data, listed_pairs
@@ -26,14 +27,18 @@ def _vega() -> str:
     return vl_convert.javascript_bundle(_EXPOSE_VEGA).replace("</script", "<\\/script")
 
 
-def render(template: str, **context: Any) -> str:
-    """A page from `templates/`. All that is put into it is escaped."""
-    environment = Environment(
-        loader=PackageLoader("rivalry.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
+@cache
+def _environment(package: str) -> Environment:
+    loader = ChoiceLoader([PackageLoader(package), PackageLoader("rivalry.report")])
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["show"] = _show
     environment.filters |= {each.__name__: each for each in (wording.outcome, wording.qualification)}
-    return environment.get_template(template).render(context, vega=_vega)
+    return environment
+
+
+def render(template: str, package: str = "rivalry.report", **context: Any) -> str:
+    """A page from the package's `templates/`, which may use the report's. All that is put into it is escaped."""
+    return _environment(package).get_template(template).render(context, vega=_vega)
 
 
 def write_report(study: Run) -> Path:

@@ -1,10 +1,6 @@
 "use strict";
 
 const withQuery = (path, query) => (query ? `${path}?${query}` : path);
-// People type no accents, and plain quotes and dashes.
-const searchable = (text) =>
-  text.replace(/[‘’ʼʻ`´]/g, "'").replace(/[“”]/g, '"').normalize("NFKD").replace(/\p{Pd}/gu, "-").replace(/[\u0300-\u036f]/g, "").toLowerCase();
-const matches = (text, search) => searchable(search).split(/\s+/).every((word) => text.includes(word));
 
 // A list that filters by its view's form, sorts by its headings, and grows by a page at a time.
 // Each column is {title, value, show, numeric}. `keeps(fields)` gives the test for a row.

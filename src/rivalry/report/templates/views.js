@@ -94,12 +94,6 @@ addEventListener("click", (event) => {
 addEventListener("keydown", (event) => {
   if (event.key === "Escape" && !event.target.closest("form")) leaveDetail();
 });
-for (const button of document.querySelectorAll("button.copy")) {
-  button.onclick = () => {
-    getSelection().selectAllChildren(button.nextElementSibling);
-    document.execCommand("copy"); // unlike navigator.clipboard, it works on a page that is served over plain HTTP
-  };
-}
 
 history.scrollRestoration = "manual";
 const studyLoaded = loadStudy().then(startExplorers);
