@@ -1,55 +1,189 @@
-"""The server's throughput with one client and with 32, through the official OpenAI client.
+"""What the server costs, measured from outside. It starts `rivalry serve` itself, with any further options.
 
-python benchmarks/server.py DETECTOR
+python benchmarks/server.py first-text grounding --upstream http://127.0.0.1:8080/v1
+python benchmarks/server.py rate grounding
+python benchmarks/server.py crowd grounding [--upstream URL]
+python benchmarks/server.py sharing grounding
+python benchmarks/server.py questions DETECTOR
 """
 
 import argparse
+import itertools
+import json
 import random
+import re
 import socket
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from statistics import median
 
-import openai
+import httpx
 
 from rivalry.questions.sources import load_questions
 
-parser = argparse.ArgumentParser(description=__doc__)
+FACTS = load_questions("facts").questions
+chance = random.Random(0)
+http = httpx.Client(timeout=900, trust_env=False, limits=httpx.Limits(max_connections=None))
+
+
+@dataclass
+class Reply:
+    text: str = ""
+    first_text: float = 0
+    last_text: float = 0
+    end: float = 0
+    judgement: dict | None = None
+    prompt_tokens: int = 0
+
+
+def conversation(facts, tag=""):
+    """A passage of some facts, about 14 tokens each, and a question on the last. With none, a question alone."""
+    some = chance.sample(FACTS, max(facts, 1))
+    passage = {"role": "system", "content": "\n".join(f"{each.text} {each.answers[0]}." for each in some)}
+    return [passage] * bool(facts) + [{"role": "user", "content": f"{tag}{some[-1].text}"}]
+
+
+def chat(base, messages, max_tokens, patience=900):
+    fields = {"temperature": 0, "stream": True, "stream_options": {"include_usage": True}}
+    body = {"model": arguments.name, "messages": messages, "max_tokens": max_tokens} | fields
+    reply, start = Reply(), time.perf_counter()
+    with http.stream("POST", f"{base}/chat/completions", json=body, timeout=patience) as response:
+        for line in response.raise_for_status().iter_lines():
+            chunk = json.loads(line[5:]) if line.startswith("data: {") else {}
+            reply.end = time.perf_counter() - start
+            if text := "".join(choice["delta"].get("content") or "" for choice in chunk.get("choices", ())):
+                reply.text, reply.first_text, reply.last_text = (
+                    reply.text + text,
+                    reply.first_text or reply.end,
+                    reply.end,
+                )
+            reply.judgement = chunk.get("rivalry", reply.judgement)
+            reply.prompt_tokens = (chunk.get("usage") or {}).get("prompt_tokens", reply.prompt_tokens)
+            if reply.end > patience or (reply.text and patience < 900):
+                raise httpx.ReadTimeout("The client leaves.")
+    return reply
+
+
+def metric(base, name):
+    return float(re.search(rf"^{name} (.*)", http.get(f"{base.removesuffix('/v1')}/metrics").text, re.M)[1])
+
+
+def scored(base, facts):
+    messages = conversation(facts)
+    response = " ".join(messages[0]["content"].splitlines()[: max(facts // 4, 1)])
+    return http.post(f"{base}/score", json={"messages": messages, "response": response}).raise_for_status().json()
+
+
+def first_text(base):
+    """The two take turns on one prompt, which the upstream has cached: that leaves the least time to hide in."""
+    messages, is_over = conversation(30), False
+
+    def compare(label, count, max_tokens):
+        pairs = [[chat(each, messages, max_tokens) for each in (arguments.upstream, base)] for _ in range(count + 1)][
+            1:
+        ]
+        bare, proxied = (1000 * median(reply.first_text for reply in side) for side in zip(*pairs, strict=True))
+        most = 1000 * max(ours.first_text - theirs.first_text for theirs, ours in pairs)
+        print(f"{label}: bare {bare:.1f} ms, proxied {proxied:.1f} ms (medians of {count}; at most {most:.1f} more)")
+        return [ours for _, ours in pairs]
+
+    def keep_busy():
+        while not is_over:
+            scored(base, 30)
+
+    replies = compare("Judge idle", 15, 40)
+    sizes = {name: median(reply.judgement[name] for reply in replies) for name in ("prompt_tokens", "answer_tokens")}
+    print(f"The judgement follows the last text by {median(r.end - r.last_text for r in replies):.2f} s, for {sizes}")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(keep_busy)
+        compare("Judge busy", 10, 2)
+        is_over = True
+
+
+def rate(base):
+    for facts, count in ((4, 32), (32, 16)):
+        start = time.perf_counter()
+        with ThreadPoolExecutor(8) as pool:
+            judged = list(pool.map(lambda facts: scored(base, facts), [facts] * count))
+        assert all(each["p_correct"] is not None for each in judged)
+        tokens = median(each["prompt_tokens"] + each["answer_tokens"] for each in judged)
+        print(f"{count / (time.perf_counter() - start):.2f} judgements a second, of {tokens:.0f} tokens each")
+
+
+def crowd(base):
+    def client(number, messages):
+        if number % 3 == 0:  # it leaves at its first text, or after a second without any
+            with suppress(httpx.ReadTimeout):
+                chat(base, messages, 100, patience=1)
+            return None
+        reply = chat(base, messages, 4 + number % 5 * 4)
+        is_judged = reply.judgement["p_correct"] is not None
+        is_own = not is_judged or reply.judgement["question"] == messages[-1]["content"]
+        return bool(reply.text) and is_own and reply.judgement["answer"] == reply.text, is_judged
+
+    for round_number in range(1, arguments.rounds + 1):
+        sizes = itertools.cycle([1, 1, 2, 2, 4, 4, 8, 12])
+        asked = [conversation(next(sizes), f"Ticket {round_number}-{number}: ") for number in range(64)]
+        with ThreadPoolExecutor(64) as pool:
+            own, judged = zip(*filter(None, pool.map(client, range(64), asked)), strict=True)
+        memory, left = metric(base, "process_resident_memory_bytes"), metric(base, "rivalry_queue_running")
+        print(
+            f"Round {round_number}: {sum(own)} of {len(own)} got their own reply, {sum(judged)} judged; "
+            f"{memory / 2**20:.0f} MiB, {left:.0f} jobs left",
+            flush=True,
+        )
+
+
+def sharing(base):
+    """The short question is asked again and again, for as long as the long chat lasts."""
+    short = conversation(0)
+    if chat(base, short, 16).judgement["p_correct"] is None:  # a reading detector needs a passage
+        short = conversation(1)
+    alone, beside = median(chat(base, short, 16).end for _ in range(5)), []
+    with ThreadPoolExecutor() as pool:
+        long = pool.submit(chat, base, conversation(arguments.facts), 32)
+        while not long.done():
+            time.sleep(chance.uniform(0.5, 3))
+            beside += [] if long.done() else [chat(base, short, 16).end]
+    print(f"A chat of {long.result().prompt_tokens} tokens took {long.result().end:.0f} s. Alone: {alone:.2f} s.")
+    print(
+        f"Beside it, {len(beside)} times: median {median(beside) / alone:.1f}, at most {max(beside) / alone:.1f} times that"
+    )
+
+
+def questions(base):
+    for clients, count in ((1, 20), (32, 128)):
+        start = time.perf_counter()
+        with ThreadPoolExecutor(clients) as pool:
+            replies = list(pool.map(lambda messages: chat(base, messages, 64), [conversation(0) for _ in range(count)]))
+        judged = sum(reply.judgement["p_correct"] is not None for reply in replies)
+        print(f"{clients} at once: {judged} of {count} judged, {count / (time.perf_counter() - start):.1f} a second")
+
+
+MEASURES = {"first-text": first_text, "rate": rate, "crowd": crowd, "sharing": sharing, "questions": questions}
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+parser.add_argument("measure", choices=MEASURES)
 parser.add_argument("detector")
-detector = parser.parse_args().detector
-questions = random.Random(0).sample([question.text for question in load_questions("facts").questions], 340)
+parser.add_argument("--upstream")
+parser.add_argument("--name", default="any", help="the model's name at the upstream")
+parser.add_argument("--rounds", type=int, default=6, help="of the crowd")
+parser.add_argument("--facts", type=int, default=510, help="in the long chat")
+arguments, options = parser.parse_known_args()
 with socket.create_server(("127.0.0.1", 0)) as free:
     port = free.getsockname()[1]
-client = openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key="unused", max_retries=0)
-
-
-def ask(question):
-    chunks = list(
-        client.chat.completions.create(model="any", messages=[{"role": "user", "content": question}], stream=True)
-    )
-    return chunks[-1].rivalry["question"] == question and 0 <= chunks[-1].rivalry["p_correct"] <= 1
-
-
-def throughput(some, clients):
-    start = time.perf_counter()
-    with ThreadPoolExecutor(clients) as pool:
-        served = sum(pool.map(ask, some))
-    rate = served / (time.perf_counter() - start)
-    print(f"{clients} at once: {served} of {len(some)} served, {rate:.1f} a second")
-    return rate
-
-
-command = [sys.executable, "-m", "rivalry", "serve", detector, "--port", str(port)]
-with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+options += ["--port", str(port), *(["--upstream", arguments.upstream] if arguments.upstream else [])]
+command = [sys.executable, "-m", "rivalry", "serve", arguments.detector, *options]
+with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
     try:
-        for _ in range(120):
-            try:
-                ask(questions[0])
+        while server.poll() is None:
+            with suppress(httpx.ConnectError):
+                http.get(f"http://127.0.0.1:{port}/health")
                 break
-            except openai.APIConnectionError:
-                time.sleep(1)
-        alone = throughput(questions[:20], 1)
-        print(f"{throughput(questions[20:], 32) / alone:.1f} times the throughput")
+            time.sleep(0.5)
+        MEASURES[arguments.measure](f"http://127.0.0.1:{port}/v1")
     finally:
         server.terminate()

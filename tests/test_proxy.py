@@ -276,3 +276,8 @@ def test_an_address_that_is_not_plain_is_refused_and_not_repeated(address):
     with pytest.raises(RivalryError, match="http or https address") as refusal:
         ServerOptions.checked({"upstream": address})
     assert "secret" not in str(refusal.value)
+
+
+def test_it_is_not_its_own_upstream():
+    with pytest.raises(RivalryError, match="give this server another, with --port"):
+        ServerOptions.checked({"upstream": "http://localhost:8000/v1"})

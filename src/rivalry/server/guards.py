@@ -12,9 +12,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rivalry.errors import RivalryError
 from rivalry.server.refusals import Refusal, error_body, sentence
-from rivalry.settings.server import ListeningOptions
+from rivalry.settings.server import LOOPBACK, ListeningOptions
 
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _AUTHORITY = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<name>[^:]+?)\.?)(?::(?P<port>\d+))?")
 
 
@@ -25,7 +24,7 @@ def error_response(status: int, message: str, **headers: str) -> JSONResponse:
 
 def guard(app: FastAPI, options: ListeningOptions) -> None:
     """Put the checks of host, key and size in front of the routes, and give each error its status."""
-    if options.host not in _LOOPBACK and not options.api_key:
+    if options.host not in LOOPBACK and not options.api_key:
         raise RivalryError(f"On {options.host} other machines could use the server. Set RIVALRY_API_KEY or --api-key.")
     app.add_middleware(_Admission, options)
 
@@ -99,11 +98,11 @@ def _foreign_header(request: Request, allowed: tuple[str, ...]) -> str | None:
     """A web page can reach loopback from its visitor's browser. Its own name then stands in Origin, or in Host if it
     has pointed that name at loopback (DNS rebinding). A page on another local port is foreign too."""
     host, port = _name_and_port(request.headers.get("host", ""))
-    if host not in (*_LOOPBACK, *allowed):
+    if host not in (*LOOPBACK, *allowed):
         return "Host"
     if "origin" in request.headers:
         origin, origin_port = _name_and_port(request.headers["origin"].partition("://")[2])
-        if origin not in allowed and not (origin in _LOOPBACK and host in _LOOPBACK and origin_port == port):
+        if origin not in allowed and not (origin in LOOPBACK and host in LOOPBACK and origin_port == port):
             return "Origin"
     return None
 

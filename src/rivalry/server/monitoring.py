@@ -27,7 +27,7 @@ class Monitor:
             return Histogram(name, meaning, labels, "rivalry", registry=registry, buckets=buckets)
 
         self._requests = counter("requests", "Requests. Status 499 is a client that left.", "route", "status")
-        self._broken = counter("errors", "Requests in which the upstream or this server broke down.")
+        self._broken = counter("errors", "Requests in which the upstream, the judge or this server broke down.")
         self._seconds = histogram("request_seconds", "From a request to the end of its reply.", "route")
         self._first_text = histogram("first_text_seconds", "From a request to the first text of its stream.")
         self._judging = histogram("judging_seconds", "From the end of a reply's text to its judgement.")

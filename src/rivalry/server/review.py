@@ -121,6 +121,7 @@ class Review:
         outcomes = [_Outcome(each, self._action(each)) for each in await asyncio.gather(*map(self._judge, texts))]
         self._exchange.judging_seconds = time.perf_counter() - start
         self._exchange.verdicts += [each.verdict for each in outcomes]
+        self._exchange.error = next((o.verdict.judgement.reason for o in outcomes if o.verdict.cause == "failed"), None)
         self._exchange.withheld = sum(each.is_withheld for each in outcomes)
         return outcomes
 

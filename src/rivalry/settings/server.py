@@ -9,6 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from rivalry.settings.base import Name, Options, split_commas
 from rivalry.settings.detector import AskOptions
 
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
 
 def _host_name(host: str) -> str:
     if not re.fullmatch(r"[\w.-]+|\[?[\da-f]*:[\da-f]*:[\da-f:.]*\]?", host.lower(), re.ASCII):
@@ -60,6 +62,8 @@ class ServerOptions(ListeningOptions, AskOptions):
                 "upstream must be an http or https address such as http://localhost:11434/v1, with no password or "
                 "query. A key goes in RIVALRY_UPSTREAM_KEY"
             )
+        if self.upstream and (parts := urlsplit(self.upstream)).port == self.port and parts.hostname in LOOPBACK:
+            raise ValueError(f"The upstream has port {self.port}, so give this server another, with --port")
         if self.upstream_key and not re.fullmatch(r"[!-~]+(?: +[!-~]+)*", self.upstream_key):
             raise ValueError("upstream_key has a line break, or another character that a header can't hold")
         return self
