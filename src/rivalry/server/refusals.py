@@ -1,5 +1,6 @@
 """Errors for clients: a status and one sentence."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -37,6 +38,6 @@ def sentence(problem: Mapping[str, Any]) -> str:
     place = () if problem["type"] == "json_invalid" else problem["loc"]
     name = "".join(f"[{part}]" if isinstance(part, int) else f".{part:.60}" for part in place).lstrip(".")
     own = problem["msg"].removeprefix("Value error, ").replace("a valid ", "a ").replace("a integer", "an integer")
-    reason = _REWORDED.get(problem["type"]) or own.partition(", unable")[0]
+    reason = _REWORDED.get(problem["type"]) or re.split(", unable|, got| after validation", own)[0]
     subject, should, rest = reason.partition(" should ")
     return f"{name or 'The request'} {f'must {rest}' if should and ' ' not in subject else reason.rstrip('.')}."

@@ -65,6 +65,12 @@ def _content(value: Any) -> Any:
     return value
 
 
+def _strings(value: Any) -> Any:
+    if not (value is None or isinstance(value, str | list)):
+        raise ValueError("must be a string or a list of strings")
+    return [value] if value and isinstance(value, str) else value or []
+
+
 def _identifier(value: Any) -> Any:
     if not (value is None or isinstance(value, str | int)):
         raise ValueError("must be a string or an integer")
@@ -87,9 +93,7 @@ class Item(_Fields):
     id: Annotated[Any, AfterValidator(_identifier)] = None
     messages: Annotated[list[dict[str, Any]], Field(min_length=1)] | None = None
     question: str | None = None
-    context: (
-        Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] | None
-    ) = None
+    context: Annotated[list[str], BeforeValidator(_strings)] = []
     response: str | None = None
     answer: str | None = None
     """The response's other name. With neither, the model answers the question itself."""
@@ -137,7 +141,7 @@ class ChatRequest(BaseModel):
     seed: int | None = None
     stop: Annotated[
         list[Annotated[str, Field(min_length=1, max_length=200)]],
-        BeforeValidator(lambda given: [given] if isinstance(given, str) else given or []),
+        BeforeValidator(_strings),
         Field(max_length=16),
     ] = []
     tools: list[Any] | None = None
