@@ -68,9 +68,10 @@ def watched_tab(browser, server=None, **options):
     assert not faults
 
 
-def touch(locator):
+def touch(locator, **where):
     """Playwright's tap sends Firefox no event at all, so there it is a click."""
-    locator.click() if locator.page.context.browser.browser_type.name == "firefox" else locator.tap()
+    in_firefox = locator.page.context.browser.browser_type.name == "firefox"
+    (locator.click if in_firefox else locator.tap)(**where)
 
 
 @pytest.fixture

@@ -112,7 +112,7 @@ def test_the_page_shows_the_contests(found, page):
     view.get_by_label("Search").fill(top["first"])
     view.locator(".list a", has_text=top["second"]).first.click()
     expect(view.locator(".detail .scroll tbody tr")).to_have_count(int(top["contests"]))
-    expect(view.locator(".detail h3").first).to_contain_text(f"layer {found.summary['named']['choice']['layer']}")
+    expect(view.locator(".detail .sides")).to_contain_text(f"layer {found.summary['named']['choice']['layer']}")
     view.get_by_role("link", name=top["example"]).click()
     page.get_by_role("link", name="See where else they meet").click()
     expect(view.locator(".detail h2")).to_contain_text(top["second"])

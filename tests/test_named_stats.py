@@ -6,9 +6,10 @@ import pytest
 from scipy import sparse, stats
 
 from rivalry.questions.table import Question
+from rivalry.results.competing import competing_answers
 from rivalry.stats.shared_answers import can_test, difference, share
 from rivalry.study.named import features
-from rivalry.study.named.contests import ROLES, competing_answers, find_contests, with_bystanders
+from rivalry.study.named.contests import ROLES, find_contests, with_bystanders
 from rivalry.study.named.firing import more_active
 from rivalry.study.named.sides import who_won
 from rivalry.study.named.tally import rivals_of, tally

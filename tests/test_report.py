@@ -128,10 +128,11 @@ def test_the_table_compiles_under_any_name(oddly_named, tmp_path):
     assert (tmp_path / "paper.pdf").stat().st_size
 
 
-def test_a_run_too_small_for_pairs_still_opens(page, small, tmp_path):
-    tiny = rivalry.run_study(**small, limit=5, out=tmp_path / "run")
-    expect(open_view(page, tiny, "pairs")).to_contain_text("There is nothing to show")
+def test_a_run_with_no_gold_and_too_few_questions_still_opens(page, run, study):
+    tiny = run(questions=study.questions["question"].tolist(), limit=5)
+    expect(open_view(page, tiny, "pairs")).to_contain_text("Not run: the choosing and the reporting part")
     expect(open_view(page, tiny, "questions").locator(".list a")).to_have_count(5)
+    assert "grade" not in page.inner_text("#view-questions").lower()
 
 
 def test_csv_cells_are_never_formulas_and_numbers_stay_numbers():

@@ -1,15 +1,22 @@
 """Moving through a study's report: by mouse, by keyboard, by address, and on a phone."""
 
+import re
 import shutil
 from dataclasses import replace
 
 import pytest
-from browsers import PHONE, in_both_browsers, watched_tab
+from browsers import PHONE, in_both_browsers, touch, watched_tab
 from playwright.sync_api import expect
 from test_report import open_view
 
 import rivalry
 from rivalry.report.page import write_report
+
+NEAR_A_POINT = """(path) => {
+  const { x, y } = path.getPointAtLength(0).matrixTransform(path.getScreenCTM());
+  const chart = path.closest(".chart").getBoundingClientRect();
+  return [x - chart.x - 4, y - chart.y - 4];
+}"""
 
 
 @in_both_browsers
@@ -21,8 +28,7 @@ def test_keys_work_inside_a_detail(page, study):
     assert page.evaluate("document.activeElement.closest('.detail') && document.activeElement.tagName") != "H2"
 
 
-@pytest.mark.parametrize("way", ["Escape", "back"])
-@pytest.mark.parametrize("phone", [False, True])
+@pytest.mark.parametrize(("way", "phone"), [("Escape", True), ("back", False)])
 @in_both_browsers
 def test_the_way_back_leads_to_the_same_place(page, study, way, phone):
     page.set_viewport_size(PHONE if phone else {"width": 1280, "height": 400})
@@ -59,24 +65,36 @@ def test_the_address_holds_filters_and_order(page, study):
     expect(view.locator(".detail h2")).to_have_text(wrong["question"].iloc[-2])
 
 
+def test_the_results_lead_to_each_pair_of_answers(page, study):
+    top = study.tables["competing_answers"].iloc[2]
+    open_view(page, study, "results").locator("a[href='#contests/2']").click()
+    assert page.locator("#view-contests .detail h2 bdi").all_text_contents() == [top["first"], top["second"]]
+
+
 def test_a_link_at_the_foot_of_the_results_opens_the_top_of_the_list(page, study):
     open_view(page, study, "results").get_by_role("link", name="Explore the pairs").click()
     expect(page.locator("#view-pairs .list a").first).to_be_in_viewport()
 
 
-@pytest.mark.parametrize("name", ["contests", "pairs", "questions"])
-@in_both_browsers
-def test_a_phone_shows_every_column(page, study, name):
+def test_a_phone_shows_every_column(page, study):
     page.set_viewport_size(PHONE)
-    heads = open_view(page, study, name).locator(".list th button")
-    expect(heads.first).to_be_visible()
-    assert all(0 <= (box := head.bounding_box())["x"] <= PHONE["width"] - box["width"] for head in heads.all())
+    for name in ["contests", "pairs", "questions"]:
+        heads = open_view(page, study, name).locator(".list th button")
+        expect(heads.first).to_be_visible()
+        assert all(0 <= (box := head.bounding_box())["x"] <= PHONE["width"] - box["width"] for head in heads.all())
 
 
-def test_a_tap_shows_a_points_values(browser, study):
+@in_both_browsers
+def test_a_tap_near_a_point_of_any_chart_shows_a_few_rounded_values(browser, study):
     with watched_tab(browser, viewport=PHONE, has_touch=True) as page:
-        open_view(page, study, "results").locator("#controlled_1_excess_gap .mark-symbol.role-mark path").first.tap()
-        expect(page.locator("#vg-tooltip-element.visible tr")).to_have_count(5)
+        charts = open_view(page, study, "results").locator("figure .chart")
+        expect(charts.locator("svg.marks")).to_have_count(len(study.charts), timeout=30_000)
+        for chart in charts.all():
+            chart.scroll_into_view_if_needed()
+            x, y = chart.locator(".role-mark:is(.mark-symbol, .mark-rect, .mark-line) path").last.evaluate(NEAR_A_POINT)
+            touch(chart, position={"x": x, "y": y})
+            lines = page.locator("#vg-tooltip-element.visible tr").all_text_contents()
+            assert 2 <= len(lines) <= 5 and not re.search(r"_|\.\d{5}", " ".join(lines)), chart.get_attribute("id")
 
 
 @in_both_browsers

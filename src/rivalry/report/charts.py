@@ -71,6 +71,14 @@ def points(size: int = 60) -> alt.Chart:
     return alt.Chart().mark_point(filled=True, size=size, opacity=0.9, tooltip=True)
 
 
+def tips(**fields: tuple[str, str]) -> list[alt.Tooltip]:
+    """For each field, its title and its number format. Text has no format."""
+    return [
+        alt.Tooltip(f"{field}:Q", title=title, format=form) if form else alt.Tooltip(f"{field}:N", title=title)
+        for field, (title, form) in fields.items()
+    ]
+
+
 def reference(**position: float) -> alt.Chart:
     """A dashed line at a fixed x or y."""
     line = alt.Chart(pd.DataFrame([position])).mark_rule(color=GREY, strokeDash=[4, 3])
@@ -87,12 +95,17 @@ def roc_lines(signals: Sequence[str]) -> alt.Chart:
     """An ROC curve for each signal."""
     return (
         alt.Chart()
-        .mark_line(tooltip=True)
+        .mark_line()
         .encode(
             alt.X("false_positive_rate:Q", title="False positive rate", scale=UNIT),
             alt.Y("true_positive_rate:Q", title="True positive rate", scale=UNIT),
             colour("signal", signals),
             order="true_positive_rate:Q",
+            tooltip=tips(
+                signal=("Signal", ""),
+                false_positive_rate=("False positive rate", ".3f"),
+                true_positive_rate=("True positive rate", ".3f"),
+            ),
         )
     )
 
@@ -114,10 +127,8 @@ def intervals(along: str, title: str, style: dict[str, Any], axis_format: str = 
     lines = alt.Chart().mark_rule(strokeWidth=2).encode(**span, **across, color=style["color"])
     centre: dict[str, Any] = {along: channel("effect:Q", **options)}
     fields = [each.shorthand for each in [*across.values(), style["color"]] if hasattr(each, "shorthand")]
-    tips = [alt.Tooltip(field) for field in dict.fromkeys(fields)]
-    ends = {"effect": title, "low": "95% from", "high": "to"}
-    tips += [
-        alt.Tooltip(f"{name}:Q", title=text, format=".1%" if "%" in axis_format else ".3f")
-        for name, text in ends.items()
-    ]
-    return [lines, points().encode(**centre, **across, **style, tooltip=tips)]
+    kinds = dict(field.split(":") for field in fields)
+    names = {name: (name.capitalize(), ".3~f" if kind == "Q" else "") for name, kind in kinds.items()}
+    form = ".1%" if "%" in axis_format else ".3f"
+    shown = tips(**names, effect=(title, form), low=("95% from", form), high=("to", form))
+    return [lines, points().encode(**centre, **across, **style, tooltip=shown)]

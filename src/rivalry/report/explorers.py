@@ -6,11 +6,13 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import DataFrameGroupBy
 
+from rivalry.results.competing import competing_answers
 from rivalry.results.named import RIVAL
 from rivalry.results.run import Run
 
-_FEWEST_PAIRS, _MOST_PAIRS = 10, 100
+_FEWEST_PAIRS = 10
 _MOST_ACTIVATIONS = 5_000_000  # of each kind of pair, so that a large study's page stays small
 _FEATURES_OF_AN_ANSWER = 5
 _LEVELS = 63
@@ -36,6 +38,7 @@ def explorer_data(study: Run) -> dict[str, str]:
     tables = {
         "questions": _questions(study),
         "contests": _contests(study),
+        "rivals": _rivals(study),
         "answer_features": _answer_features(study),
         "pairs": pairs,
         "features": features,
@@ -73,6 +76,13 @@ def _contests(study: Run) -> pd.DataFrame:
     return contests.merge(steered[["row", "went"]].assign(steered_to=steered["answer"]), how="left", on="row")
 
 
+def _rivals(study: Run) -> pd.DataFrame:
+    """All of them, where the study's own table has only the commonest."""
+    if (contests := study.tables.get("contests")) is None:
+        return pd.DataFrame()
+    return competing_answers(contests, study.questions)[["first", "second", "first_wins"]]
+
+
 def _answer_features(study: Run) -> pd.DataFrame:
     if "answer_features" not in study.tables or not (choice := study.summary["named"]["choice"]):
         return pd.DataFrame()
@@ -83,15 +93,19 @@ def _answer_features(study: Run) -> pd.DataFrame:
 def listed_pairs(study: Run) -> int:
     """How many rival pairs the page has of each layer, and how many split features."""
     affordable = _MOST_ACTIVATIONS // (2 * len(study.questions) * len(study.tables["health"]))
-    return min(max(affordable, _FEWEST_PAIRS), _MOST_PAIRS)
+    stored = _kinds(study.tables["pairs"]).size().max() if "pairs" in study.tables else 0
+    return int(min(max(affordable, _FEWEST_PAIRS), stored))
+
+
+def _kinds(pairs: pd.DataFrame) -> DataFrameGroupBy:
+    return pairs.groupby([name for name in ("layer", "split") if name in pairs])
 
 
 def _pairs(study: Run) -> pd.DataFrame:
     """Each layer's strongest pairs, and all those that were steered."""
     if (listed := study.tables.get("pairs")) is None:
         return pd.DataFrame(columns=_KEY)
-    kinds = listed.groupby([name for name in ("layer", "split") if name in listed])
-    parts = [kinds.head(listed_pairs(study))]
+    parts = [_kinds(listed).head(listed_pairs(study))]
     if (steered := study.tables.get("steered_pairs")) is not None:
         controls = steered[steered["kind"] == "matched"].set_index("pair")["changed"]
         rivals = steered[steered["kind"] == "rival"]

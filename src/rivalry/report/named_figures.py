@@ -2,7 +2,7 @@
 
 import altair as alt
 
-from rivalry.report.charts import PALETTE, UNIT, Figure, figure, intervals, layer_axis, reference, series
+from rivalry.report.charts import PALETTE, UNIT, Figure, figure, intervals, layer_axis, reference, series, tips
 from rivalry.results.named import AXES, NEITHER, NONE, RANDOM, RIVAL
 from rivalry.results.run import Run
 
@@ -18,7 +18,7 @@ def loser_wins(study: Run) -> Figure | None:
     marks = intervals(
         "y",
         "Contests that the loser then wins",
-        series("axis", kinds, columns=3),
+        series("axis", kinds, columns=2),
         "%",
         x=layer_axis().scale(paddingInner=0.3),
         xOffset=alt.XOffset("axis:N", sort=kinds),
@@ -54,7 +54,8 @@ def settled(study: Run) -> Figure | None:
         .mark_area(color=PALETTE[0], opacity=0.15)
         .encode(across, alt.Y("low:Q", title="Contests settled"), y2="high:Q")
     )
-    line = alt.Chart().mark_line(color=PALETTE[0], tooltip=True).encode(across, up)
+    shown = tips(layer=("Layer", ""), effect=("Settled", ".1%"), low=("95% from", ".1%"), high=("to", ".1%"))
+    line = alt.Chart().mark_line(color=PALETTE[0]).encode(across, up, tooltip=shown)
     caption = (
         "The share of held-out contests whose winner is ahead of the loser, by the logit lens, at this layer and at "
         "every later one, with a 95% band. A winner that is the commoner word often leads from the start."

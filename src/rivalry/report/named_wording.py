@@ -21,7 +21,8 @@ def findings(study: Run) -> list[str]:
 
 
 def _competing(study: Run, named: Named) -> str:
-    contests = named["contests"]
+    if not (contests := named["contests"]):
+        return "On no question do two answers compete."
     opening = f"Two answers compete on {contests / len(study.questions):.0%} of the questions, {contests:,} in all."
     pairs = study.tables["competing_answers"]
     listed = [

@@ -20,6 +20,8 @@ _EXPOSE_VEGA = "window.vegaEmbed = vegaEmbed;"
 def _show(value: Any, form: str = "") -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, float) and form.endswith("f"):
+        form = form.replace(".", "z.")  # no -0.000
     return "–" if pd.isna(value) else format(value, form)
 
 

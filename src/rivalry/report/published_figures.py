@@ -16,6 +16,7 @@ from rivalry.report.charts import (
     reference,
     roc_lines,
     series,
+    tips,
 )
 from rivalry.results.run import Run
 
@@ -34,7 +35,7 @@ def entropy_histogram(study: Run) -> Figure:
         .encode(
             alt.X("from:Q", bin="binned", title=f"Normalised entropy of {settings['samples']} sampled {unit}"),
             alt.X2("to:Q"),
-            alt.Y("questions:Q", title="Questions"),
+            alt.Y("questions:Q", title="Questions", axis=alt.Axis(tickMinStep=1)),
         )
     )
     low, high = settings["unambiguous_below"], settings["ambiguous_above"]
@@ -73,7 +74,11 @@ def significance(study: Run) -> Figure | None:
         return None
     data["minus_log10_p"] = np.abs(np.log10(data["p_value"].clip(lower=1e-300)))
     height = alt.Y("minus_log10_p:Q", title="−log₁₀ p", scale=alt.Scale(type="sqrt"))
-    bars = alt.Chart().mark_bar(color=PALETTE[0], tooltip=True).encode(layer_axis(), height)
+    bars = (
+        alt.Chart()
+        .mark_bar(color=PALETTE[0])
+        .encode(layer_axis(), height, tooltip=tips(layer=("Layer", ""), p_value=("p", ".2~g")))
+    )
     caption = (
         "The one-sided Mann-Whitney test, on a square-root axis. The dashed line is 0.05 after "
         "Bonferroni correction. This test often passes that line on random splits too."
@@ -91,12 +96,13 @@ def flip_rates(study: Run) -> Figure | None:
     data = named.melt(["pair", "correlation"], kinds, "direction", "flip_rate")
     bars = (
         alt.Chart()
-        .mark_bar(tooltip=True)
+        .mark_bar()
         .encode(
             alt.X("pair:N", sort=None, title="Pair of features, most negative first", axis=alt.Axis(labelAngle=-60)),
             alt.XOffset("direction:N", sort=kinds),
             alt.Y("flip_rate:Q", title="Flip rate", axis=alt.Axis(format="%")),
             colour("direction", kinds),
+            tooltip=tips(pair=("Pair", ""), direction=("Direction", ""), flip_rate=("Flip rate", ".1%")),
         )
     )
     caption = "How often the generated text changes when each pair's axis is added, beside one random direction of the same length."
@@ -146,6 +152,9 @@ def gap_against_strength(study: Run) -> Figure | None:
         ),
         alt.Y("gap:Q", title="Flip rate, rivalry less random", axis=alt.Axis(format="+%")),
         **series("multiplier", data["multiplier"].unique().tolist(), "Multiplier"),
+        tooltip=tips(
+            multiplier=("Multiplier", ""), correlation=("Correlation", ".3f"), gap=("Rivalry less random", "+.1%")
+        ),
     )
     caption = (
         "Above the line, a pair's axis flips more text than its random direction. Stronger rivals lie to the left."

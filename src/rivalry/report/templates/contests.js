@@ -3,20 +3,17 @@
 const contestAddress = (rivals) => `#contests/${rivals.number}`;
 const versus = (rivals) => [userText(rivals.first), " vs ", userText(rivals.second)];
 
-// Each two answers that meet, commonest first. The first of the two is the one that wins more.
-function groupContests(contests) {
-  const met = Map.groupBy(contests, ({ winner, loser }) => JSON.stringify([winner, loser].sort()));
-  return [...met.values()]
-    .sort((a, b) => b.length - a.length)
-    .map((contests, number) => {
-      const wins = (answer) => contests.filter(({ winner }) => winner === answer).length;
-      const [first, second] = [contests[0].winner, contests[0].loser].sort().sort((a, b) => wins(b) - wins(a));
-      const steered = contests.filter((contest) => !missing(contest.steered_to));
-      const turned = steered.length ? steered.filter(({ went }) => went === "loser").length / steered.length : null;
-      const rivals = { number, first, second, contests, firstWins: wins(first), steered: steered.length, turned };
-      contests.forEach((contest) => (contest.rivals = rivals));
-      return rivals;
-    });
+// Gives each two answers that meet their contests, and each contest its two answers.
+function linkContests({ rivals: all, contests }) {
+  const met = Map.groupBy(contests, ({ winner, loser }) => JSON.stringify([winner, loser]));
+  const between = (winner, loser) => met.get(JSON.stringify([winner, loser])) ?? [];
+  all.forEach((rivals, number) => {
+    const contests = [...between(rivals.first, rivals.second), ...between(rivals.second, rivals.first)];
+    const steered = contests.filter((contest) => !missing(contest.steered_to));
+    const turned = steered.length ? steered.filter(({ went }) => went === "loser").length / steered.length : null;
+    Object.assign(rivals, { number, contests, steered: steered.length, turned });
+    contests.forEach((contest) => (contest.rivals = rivals));
+  });
 }
 
 function listContests(view, study) {
@@ -24,7 +21,7 @@ function listContests(view, study) {
   const columns = [
     { title: "Answers", value: (rivals) => rivals.first, show: (_, rivals) => link(contestAddress(rivals), ...versus(rivals)) },
     { title: "Meet", value: (rivals) => rivals.contests.length, show: String, numeric: true, largestFirst: true },
-    { title: "First wins", value: (rivals) => rivals.firstWins, show: String, numeric: true, largestFirst: true },
+    { title: "First wins", value: (rivals) => rivals.first_wins, show: String, numeric: true, largestFirst: true },
     { title: "Steered", value: (rivals) => rivals.steered, show: String, numeric: true, largestFirst: true },
     { title: "Turned", value: (rivals) => rivals.turned, show: percent, numeric: true, largestFirst: true },
   ];
@@ -37,14 +34,14 @@ function listContests(view, study) {
 function describeAnswer(answer, study) {
   const features = study.answer_features.filter((each) => each.answer === answer);
   if (!features.length) return null;
-  const rows = features.map(({ feature, weight }) => [String(feature), fixed(weight)]);
-  return element("section", {}, element("h3", {}, "Features for ", userText(answer), `, layer ${features[0].layer}`), plainTable(["Feature", "Weight"], rows));
+  const weighted = features.map(({ feature, weight }) => element("span", {}, `${feature} `, element("small", { className: "muted" }, `×${Number(weight.toPrecision(2))}`)));
+  return element("section", {}, heading(userText(answer)), muted(`Its best features at layer ${features[0].layer}, with their weights:`), chips(weighted));
 }
 
 function showContest(panel, address, study) {
   const rivals = study.rivals[Number(address.split("/")[1])];
   if (!rivals) return false;
-  const rows = rivals.contests.map(({ question, winner, winner_samples, loser_samples, steered_to }) => [
+  const rows = rivals.contests.toSorted((a, b) => missing(a.steered_to) - missing(b.steered_to)).map(({ question, winner, winner_samples, loser_samples, steered_to }) => [
     questionLink(question),
     userText(winner),
     `${winner_samples}:${loser_samples}`,
@@ -52,9 +49,10 @@ function showContest(panel, address, study) {
   ]);
   panel.append(
     element("h2", { tabIndex: -1 }, versus(rivals)),
+    element("div", { className: "sides" }, [rivals.first, rivals.second].map((answer) => describeAnswer(answer, study))),
+    heading("Where they meet"),
     muted("Samples are the winner's and the loser's. Only held-out contests were steered, towards the loser."),
     element("div", { className: "scroll" }, plainTable(["Question", "Winner", "Samples", "When steered"], rows)),
-    element("div", { className: "sides" }, [rivals.first, rivals.second].map((answer) => describeAnswer(answer, study))),
   );
   return true;
 }

@@ -27,6 +27,6 @@ async function loadStudy() {
     contest.question = study.questions[contest.row];
     contest.question.contest = contest;
   }
-  study.rivals = groupContests(study.contests);
+  linkContests(study);
   return study;
 }

@@ -80,10 +80,3 @@ function explorerList(view, { rows, columns, keeps, addressOf, sort: usualSort =
 function addOptions(select, values) {
   select.append(...[...new Set(values)].filter((value) => value !== "").map((value) => element("option", { value }, String(value))));
 }
-
-function markCurrentLinks() {
-  const [view] = (location.hash || "#results").split(/[/?]/);
-  for (const anchor of document.querySelectorAll("nav a, .list a")) {
-    anchor.ariaCurrent = anchor.hash === location.hash || anchor.hash === view ? "true" : null;
-  }
-}

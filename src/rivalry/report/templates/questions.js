@@ -4,6 +4,7 @@ const questionAddress = (question) => `#questions/${question.row}`;
 const questionLink = (question) => link(questionAddress(question), userText(question.question));
 const gradeOf = (correct) => (missing(correct) ? "ungraded" : correct ? "right" : "wrong");
 const gradeMark = (correct) => element("span", { className: `grade ${gradeOf(correct)}` }, gradeOf(correct));
+const isGraded = (study) => study.questions.some(({ correct }) => !missing(correct));
 
 function listQuestions(view, study) {
   addOptions(view.querySelector("[name=group]"), study.questions.map((question) => question.group).sort());
@@ -11,7 +12,7 @@ function listQuestions(view, study) {
   const columns = [
     { title: "Question", value: (row) => row.question, show: (_, row) => questionLink(row) },
     { title: "Answer", value: (row) => row.answer, show: userText },
-    { title: "Grade", value: (row) => row.correct, show: gradeMark },
+    ...(isGraded(study) ? [{ title: "Grade", value: (row) => row.correct, show: gradeMark }] : []),
     { title: "Confidence", value: (row) => row.answer_probability, show: fixed, numeric: true, largestFirst: true },
     { title: "Entropy", value: (row) => row.entropy, show: fixed, numeric: true },
     { title: "Rivalry", value: (row) => row.rivalry, show: fixed, numeric: true },
@@ -50,7 +51,7 @@ function showQuestion(panel, address, study) {
   const gold = question.gold.map(userText).concat(question.more_gold ? [`and ${question.more_gold} more`] : []);
   panel.append(
     element("h2", { tabIndex: -1 }, userText(question.question)),
-    element("p", { className: "answer" }, userText(question.answer), " ", gradeMark(question.correct)),
+    element("p", { className: "answer" }, userText(question.answer), " ", isGraded(study) && gradeMark(question.correct)),
     facts([
       ["Entropy", fixed(question.entropy)],
       ["Softmax confidence", fixed(question.softmax_confidence)],

@@ -2,30 +2,30 @@
 
 // The address holds the whole view, as in #questions/12?grade=wrong, so reloading and sharing keep it.
 // Each history entry also remembers the reader's place, for the way back.
-const EXPLORERS = { contests: [listContests, showContest], pairs: [listPairs, showPair], questions: [listQuestions, showQuestion] };
 const INNER_LINKS = "a[href^='#']:not(.vega-actions a)";
 const lists = {};
+let explorers, loaded;
 
 function address() {
   const [path, query = ""] = location.hash.split("?");
-  const [name, item] = path.slice(1).split("/");
-  const view = document.getElementById(`view-${name}`) || document.getElementById("view-results");
-  return { path, name, item, query, view };
+  const [asked, item] = path.slice(1).split("/");
+  const view = document.getElementById(`view-${asked}`) || document.querySelector(".view");
+  return { path, name: view.id.slice("view-".length), item, query, view };
 }
 
-function showDetail(study) {
+function showDetail(data) {
   const { path, name, item, query, view } = address();
   const panel = view.querySelector(".detail");
   const shown = item ? path : view.querySelector(".list a")?.hash.split("?")[0];
   view.classList.toggle("chosen", Boolean(item));
   panel.replaceChildren(element("p", { className: "back" }, link(withQuery(`#${name}`, query), "← Back to the list")));
-  if (!(shown && EXPLORERS[name][1](panel, shown, study))) panel.append(muted("There is nothing to show."));
+  if (!(shown && explorers[name][1](panel, shown, data))) panel.append(muted("There is nothing to show."));
   panel.scrollTop = 0;
   markCurrentLinks();
 }
 
 async function route() {
-  const study = await studyLoaded;
+  const data = await loaded;
   const { name, item, query, view } = address();
   const place = history.state?.place;
   const switched = view.hidden;
@@ -34,7 +34,7 @@ async function route() {
   const panel = view.querySelector(".detail");
   if (panel) {
     lists[name].show(query, place?.rows);
-    showDetail(study);
+    showDetail(data);
   }
   if (place) {
     panel?.scrollTo(0, place.panel);
@@ -44,6 +44,13 @@ async function route() {
   }
   if (switched || !listIsShown(view)) scrollTo(0, 0);
   if (item) panel?.querySelector("h2")?.focus({ preventScroll: true });
+}
+
+function markCurrentLinks() {
+  const view = `#${address().name}`;
+  for (const anchor of document.querySelectorAll("nav a, .list a")) {
+    anchor.ariaCurrent = anchor.hash === location.hash || anchor.hash === view ? "true" : null;
+  }
 }
 
 const listIsShown = (view) => Boolean(view.querySelector(".list")?.offsetParent);
@@ -71,17 +78,17 @@ function leaveDetail() {
   else follow(view.querySelector(".back a"));
 }
 
-function startExplorers(study) {
-  for (const [name, [list]] of Object.entries(EXPLORERS)) {
+function startExplorers(data) {
+  for (const [name, [list]] of Object.entries(explorers)) {
     const view = document.getElementById(`view-${name}`);
     if (!view) continue;
-    lists[name] = explorerList(view, list(view, study), (query, holds) => {
+    lists[name] = explorerList(view, list(view, data), (query, holds) => {
       const { path } = address();
       history.replaceState(null, "", withQuery(holds(path) ? path : `#${name}`, query));
-      showDetail(study);
+      showDetail(data);
     });
   }
-  return study;
+  return data;
 }
 
 addEventListener("click", (event) => {
@@ -95,7 +102,12 @@ addEventListener("keydown", (event) => {
   if (event.key === "Escape" && !event.target.closest("form")) leaveDetail();
 });
 
-history.scrollRestoration = "manual";
-const studyLoaded = loadStudy().then(startExplorers);
-addEventListener("popstate", route);
-route();
+// `views` has, by name, the two functions of each view with a list: one describes the list, and one shows a row.
+// Both get what the promise `data` gives.
+function startViews(views, data) {
+  explorers = views;
+  loaded = data.then(startExplorers);
+  history.scrollRestoration = "manual";
+  addEventListener("popstate", route);
+  route();
+}

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import pandas as pd
 
+from rivalry.results.competing import competing_answers
 from rivalry.results.named import BYSTANDER, NEITHER, RANDOM, RIVAL, Choice, Firing, Named, NamedSteering, Sides
 from rivalry.stats.pooling import Pooled
 from rivalry.stats.shared_answers import can_test, share
@@ -13,7 +14,6 @@ from rivalry.store.digests import digest
 from rivalry.store.stages import Stage, Stages
 from rivalry.study.named import depth, firing, sides, steering, tuning, verdicts
 from rivalry.study.named.answers import count_answers
-from rivalry.study.named.contests import competing_answers
 from rivalry.study.named.effects import answers_of, compare
 from rivalry.study.named.plan import FEWEST_CONTESTS, Halves, Plan
 from rivalry.study.named.pushes import Arena
@@ -23,6 +23,8 @@ from rivalry.study.survey import Survey
 Values = TypeVar("Values")
 _VERSION = 1
 """Raise it when any stage's results change. Later stages follow from earlier ones, so they share it."""
+
+_LISTED_PAIRS = 200
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class _Experiment:
             sides=None,
         )
         self._tables["contests"] = contests.drop(columns=["winner_text", "loser_text"])
-        self._tables["competing_answers"] = competing_answers(contests, questions)
+        self._tables["competing_answers"] = competing_answers(contests, questions).head(_LISTED_PAIRS)
         if halves:
             self._test(halves, values)
         else:
