@@ -38,13 +38,23 @@ class Logged:
     marks: Marks | None = None
     """The bad characters. None where nobody said which they are."""
 
+    @property
+    def is_synthetic(self) -> bool:
+        """Whether its column `synthetic` says that it was made up. Such a row trains a detector, and measures nothing."""
+        return cell_text(self.extra.get("synthetic")).lower() in ("true", "1", "yes")
+
 
 class Log:
     """Which column of a log plays which role. `source` is a path, or rows in Python."""
 
     def __init__(self, source: Any, columns: Columns) -> None:
         def heads_a_log(name: str) -> bool:
-            usual = ("request", *names.HISTORY, *names.SOURCES, *(word for tier in names.LOGGED_QUESTION for word in tier))
+            usual = (
+                "request",
+                *names.HISTORY,
+                *names.SOURCES,
+                *(word for tier in names.LOGGED_QUESTION for word in tier),
+            )
             return columns.is_question(name) or plain(name) in usual
 
         rows: Iterable[Row]

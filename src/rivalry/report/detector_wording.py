@@ -56,6 +56,8 @@ def _ranking(card: Card) -> str:
 
 def _calibration(card: Card) -> str:
     errors = card.held_out.calibration_error
+    if card.kind == "reading" and card.bad_share:
+        return f"Expected calibration error is {errors[DETECTOR]:.3f}, where {card.bad_share:.0%} of responses are bad."
     others = sorted(errors.keys() - {DETECTOR}, key=lambda name: (errors[name], name))
     beside = " and ".join(f"{name} has {errors[name]:.3f}" for name in others)
     return f"Expected calibration error is {errors[DETECTOR]:.3f}{beside and f', where {beside}'}."

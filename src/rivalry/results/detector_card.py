@@ -139,6 +139,8 @@ class ReaderCard(_Card):
     fitted_on: Literal["spans", "labels"]
     span_threshold: float
     """Tokens that are at least this likely to be wrong are flagged."""
+    bad_share: float | None = None
+    """The share of bad responses that it is calibrated for, if not the log's."""
     needs_sources: bool
     """It has only seen conversations with something to hold a response against, and judges no others."""
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import regex
+from scipy.special import softmax
 
 from rivalry.answering.contest import named_answers
 from rivalry.detector.judgement import Candidate, Span
@@ -12,8 +13,8 @@ _LONGEST = 8
 _WHOLE_WORDS = regex.compile(r"\W*(?:\d[.,]\d|\w)+(?:[ '’-](?:\d[.,]\d|\w)+){0,2}")
 
 
-def explain_span(observer: Observer, exchange: Exchange, span: Span) -> list[Candidate] | None:
-    """The two part at the word of the span where the observer most prefers another token that the sources have."""
+def explain_span(observer: Observer, exchange: Exchange, span: Span, p_wrong: np.ndarray) -> list[Candidate] | None:
+    """The two part at a token that is likely wrong, and where the observer is sure of another that the sources have."""
     model, prompt, written, origins = observer.model, exchange.prompt_ids, exchange.response_ids, exchange.origins
     text, (starts, ends) = exchange.prose.text, exchange.offsets.T
     inside = np.flatnonzero((origins[:, 1] > span.start) & (origins[:, 0] < span.end))
@@ -26,11 +27,11 @@ def explain_span(observer: Observer, exchange: Exchange, span: Span) -> list[Can
         return None
     before = [len(prompt) + place - 1 for place in in_words]
     (reading,) = model.read([prompt + written], positions=before, log_probs=False, logits=columns)
-    logits = np.asarray(reading.logits)
-    of_written = logits[np.arange(len(in_words)), np.searchsorted(columns, np.take(written, in_words))]
-    favoured = np.where(np.isin(columns, list(offered)), logits, -np.inf)
-    worst = int(np.argmax(favoured.max(axis=1) - of_written))
-    if favoured[worst].max() <= of_written[worst]:
+    chances = softmax(reading.logits, axis=1)
+    of_written = chances[np.arange(len(in_words)), np.searchsorted(columns, np.take(written, in_words))]
+    favoured = chances * np.isin(columns, list(offered))
+    disagreement = p_wrong[in_words] * (favoured.max(axis=1) - of_written)
+    if disagreement[worst := int(disagreement.argmax())] <= 0:
         return None
     place = first = in_words[worst]
     while first and text[starts[first]].isalnum() and text[starts[first] - 1].isalnum():  # back to the word's start

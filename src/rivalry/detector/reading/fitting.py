@@ -6,6 +6,7 @@
 """
 
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,9 @@ from rivalry.questions.conversations import Turn, turns_of
 from rivalry.questions.logs import Log, Logged
 from rivalry.questions.marks import Marks
 from rivalry.results.detector import FittedDetector, holds_detector, weights_digest
-from rivalry.results.detector_card import LENGTH, FittedModel, PartSizes, ReaderCard
+from rivalry.results.detector_card import DETECTOR, LENGTH, FittedModel, PartSizes, ReaderCard
 from rivalry.settings.fit import DEFAULT_OBSERVER, FitOptions
+from rivalry.stats.ranking import calibration_error
 from rivalry.stats.spans import best_threshold, f1, span_overlap
 from rivalry.store.digests import digest
 from rivalry.store.files import FORMAT
@@ -43,7 +45,7 @@ _FEWEST_OF_EACH = {FITTING: 8, BUDGET: 1, HELD_OUT: 1}
 _DEPTHS = (0.56, 0.7)
 _PLAIN_PROMPT = "Text:\n{question}\n\nAnswer:\n"
 _NEARLY_ALL = 0.99
-_SETTINGS = {"max_error", "confidence", "held_out", "seed", "limit"}
+_SETTINGS = {"max_error", "confidence", "held_out", "bad_share", "seed", "limit"}
 
 
 class ReaderFitting:
@@ -55,7 +57,8 @@ class ReaderFitting:
         self._good = np.array([row.good for row in self._rows], dtype=bool)
         questions, texts = list(map(question_of, self._turns)), [[t.text for t in turns] for turns in self._turns]
         self._split = split_by_passage(questions, texts, options.seed, options.held_out)
-        self._check_counts(np.arange(len(self._rows)))
+        self._real = np.flatnonzero([not row.is_synthetic for row in self._rows])
+        self._check_counts(self._real)
 
         named = options.model if "model" in options.model_fields_set else DEFAULT_OBSERVER
         model = named if objects.model is None else objects.model
@@ -66,7 +69,7 @@ class ReaderFitting:
         for layer in self.layers:
             checkpoint.check_layer(layer)
         self.prompt = _frame(checkpoint)
-        content = digest(self._turns, [(row.response, row.good, row.marks, row.group) for row in self._rows])
+        content = digest(self._turns, [(r.response, r.good, r.marks, r.group, r.is_synthetic) for r in self._rows])
         self.identity: dict[str, Any] = options.model_dump(mode="json", include=_SETTINGS) | {
             "model": f"{checkpoint.revision} ({checkpoint.label})",
             "dtype": checkpoint.dtype,
@@ -95,12 +98,13 @@ class ReaderFitting:
     def fit(self) -> FittedDetector:
         """Fit and measure the detector. Nothing is written but the cache."""
         options, stored, good, subjects = self.options, self.observations, self._good, self._split.subjects
-        self._check_counts(kept := np.array(list(stored), dtype=int))
-        rows = {part: np.intersect1d(self._split.rows(part), kept) for part in (FITTING, BUDGET, HELD_OUT)}
-        examples = [_example(self._rows[row], stored[row]) for row in rows[FITTING]]
+        self._check_counts(real := np.intersect1d(self._real, np.array(list(stored), dtype=int)))
+        rows = {part: np.intersect1d(self._split.rows(part), real) for part in (FITTING, BUDGET, HELD_OUT)}
+        trained_on, weights = np.intersect1d(self._split.rows(FITTING), list(stored)), self._weights(real)
+        examples = [_example(self._rows[row], stored[row], weights[row]) for row in trained_on]
         with progress.bar("Training", FOLDS * training_steps(len(examples))) as advance:
-            predictor, as_if_unseen = fit_predictor(examples, subjects[rows[FITTING]], options.seed, advance)
-        predictions = {FITTING: as_if_unseen} | {
+            predictor, as_if_unseen = fit_predictor(examples, subjects[trained_on], options.seed, advance)
+        predictions = {FITTING: list(compress(as_if_unseen, np.isin(trained_on, real)))} | {
             part: [predictor.predict(stored[row].observed()) for row in rows[part]] for part in (BUDGET, HELD_OUT)
         }
         parts = {
@@ -113,29 +117,37 @@ class ReaderFitting:
         table = self._held_out_table(rows[HELD_OUT], predictions[HELD_OUT], span_threshold)
         table["abstain"] = ~clears(table["p_correct"].to_numpy(), budget.threshold)
         held_out = measure(table, subjects[rows[HELD_OUT]], options.seed, {"length": LENGTH})
-        if has_spans:
-            held_out = held_out.model_copy(update={"span_f1": _span_f1(table)})
+        error = calibration_error(parts[HELD_OUT].scores, parts[HELD_OUT].right, weights[rows[HELD_OUT]])
+        figures = {"calibration_error": {DETECTOR: float(error)}, "span_f1": _span_f1(table) if has_spans else None}
         with_sources = np.mean([has_sources(self._turns[row], self._rows[row].response) for row in rows[FITTING]])
-        weights = weights_digest(save(predictor.arrays))
+        stored_weights = weights_digest(save(predictor.arrays))
         card = ReaderCard(
             format=FORMAT,
-            id=digest(self.identity, weights),
+            id=digest(self.identity, stored_weights),
             predicts="correct",
             model=FittedModel.model_validate(self.checkpoint, from_attributes=True),
             prompt=self.prompt,
             layers=self.layers,
             fitted_on="spans" if has_spans else "labels",
             span_threshold=span_threshold,
+            bad_share=options.bad_share,
             needs_sources=bool(with_sources >= _NEARLY_ALL),
             questions=PartSizes(name=self._name, split_by=self._split.by, **{p: len(r) for p, r in rows.items()}),
             budget=budget,
-            held_out=held_out,
-            weights=weights,
+            held_out=held_out.model_copy(update=figures),
+            weights=stored_weights,
             labels=digest(good.tolist()),
             identity=self.identity,
             versions=library_versions(),
         )
         return FittedDetector(card, predictor.arrays, as_arrays(parts), table)
+
+    def _weights(self, real: np.ndarray) -> np.ndarray:
+        """By row: under these, the real responses have the share of bad ones that is expected in use."""
+        good, weights = self._good[real], np.zeros(len(self._good))
+        bad_share = self.options.bad_share or 1 - good.mean()
+        weights[real] = np.where(good, (1 - bad_share) / good.mean(), bad_share / (1 - good.mean()))
+        return weights
 
     def _check_counts(self, kept: np.ndarray) -> None:
         for kind, side in (("good", self._good[kept]), ("bad", ~self._good[kept])):
@@ -201,17 +213,19 @@ def _observer(checkpoint: Checkpoint, prompt: str, layers: list[int]) -> Observe
     return Observer(Model(checkpoint, prompt), layers)
 
 
-def _example(row: Logged, stored: Stored) -> Example:
+def _example(row: Logged, stored: Stored, weight: float) -> Example:
     starts, ends = stored.origins.T
     wrong = np.zeros(len(starts), dtype=bool)
     for start, end in row.marks or ():
         wrong |= (starts < end) & (ends > start)
-    return Example(stored.observed, len(starts), bool(row.good), None if row.marks is None else wrong)
+    return Example(stored.observed, len(starts), bool(row.good), None if row.marks is None else wrong, weight)
 
 
 def _span_threshold(examples: list[Example], predictions: list[Prediction]) -> float:
     marked = [
-        (p.p_wrong, e.wrong_tokens) for e, p in zip(examples, predictions, strict=True) if e.wrong_tokens is not None
+        (p.p_wrong, e.wrong_tokens, np.full(e.tokens, e.weight))
+        for e, p in zip(examples, predictions, strict=True)
+        if e.wrong_tokens is not None
     ]
     return best_threshold(*map(np.concatenate, zip(*marked, strict=True)))
 

@@ -15,6 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from rivalry.detector.reading.observer import Observed
 
+_DIRECTIONS = 8  # with more of the states, it learns the fitting responses by heart
 _HIDDEN = 48
 _DILATIONS = (1, 2, 4, 8)
 _DROPOUT = 0.2
@@ -49,10 +50,12 @@ def padded(arrays: Sequence[np.ndarray]) -> Tensor:
 class Head(nn.Module):
     def __init__(self, states: int, signals: int) -> None:
         super().__init__()
-        self.from_states = nn.Linear(states, _HIDDEN, bias=False)
+        self.from_states = nn.Linear(states, _DIRECTIONS, bias=False)
         nn.init.normal_(self.from_states.weight, std=0.1 * states**-0.5)  # so that the few signals are learned first
+        self.from_directions = nn.Linear(_DIRECTIONS, _HIDDEN, bias=False)
         self.from_signals = nn.Linear(signals, _HIDDEN)
-        self.convolutions = nn.ModuleList(nn.Conv1d(_HIDDEN, _HIDDEN, 3, dilation=d, padding=d) for d in _DILATIONS)
+        # Conv1d would plan its work anew for each length.
+        self.convolutions = nn.ModuleList(nn.Linear(3 * _HIDDEN, _HIDDEN) for _ in _DILATIONS)
         self.with_surroundings = nn.Linear(3 * _HIDDEN, _HIDDEN)
         self.to_odds = nn.Linear(_HIDDEN, 1)
         self.slope_and_bias = nn.Parameter(torch.tensor([1.0, 0.0]))
@@ -60,9 +63,12 @@ class Head(nn.Module):
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The log odds of being wrong: [responses, tokens] and [responses]."""
         present = batch.present[..., None]
-        hidden = self._activated(self.from_states(batch.states) + self.from_signals(batch.signals)) * present
-        for convolution in self.convolutions:
-            hidden = (hidden + self._activated(convolution(hidden.mT).mT)) * present
+        hidden = F.gelu(self.from_directions(self.from_states(batch.states)) + self.from_signals(batch.signals))
+        hidden = F.dropout(hidden, _DROPOUT, self.training) * present
+        for convolution, gap in zip(self.convolutions, _DILATIONS, strict=True):
+            wide = F.pad(hidden, (0, 0, gap, gap))
+            neighbours = torch.cat([wide[:, : -2 * gap], hidden, wide[:, 2 * gap :]], dim=-1)
+            hidden = (hidden + F.gelu(convolution(neighbours))) * present
         members = F.one_hot(batch.sentences) * present
         of_sentence = members @ (members.mT @ hidden / members.sum(1).clamp(min=1)[..., None])
         of_response = (hidden.sum(1) / present.sum(1))[:, None].expand_as(hidden)
@@ -70,6 +76,3 @@ class Head(nn.Module):
         tokens = self.to_odds(hidden)[..., 0].masked_fill(~batch.judged, -1e4)
         slope, bias = self.slope_and_bias
         return tokens, slope * (tokens.logsumexp(1) - _USUAL_LOG_TOKENS) + bias
-
-    def _activated(self, hidden: Tensor) -> Tensor:
-        return F.dropout(F.gelu(hidden), _DROPOUT, self.training)

@@ -89,7 +89,7 @@ class ReadingJudge:
                         response,
                         p_good,
                         spans=spans,
-                        explanation=explain_span(self._observer, exchange, worst) if worst else None,
+                        explanation=explain_span(self._observer, exchange, worst, p_wrong) if worst else None,
                         prompt_tokens=len(exchange.prompt_ids),
                         answer_tokens=len(exchange.response_ids),
                         tokens_passed_over=exchange.tokens_passed_over,

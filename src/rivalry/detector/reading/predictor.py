@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.special import expit
+from scipy.special import expit, log_expit
 
 from rivalry.detector.reading.head import Batch, Head, padded
 from rivalry.detector.reading.observer import Observed
@@ -20,11 +20,11 @@ from rivalry.progress import Advance, silent
 
 FOLDS = 5
 _BATCH = 16
-_EPOCHS = 3
-_FEWEST_STEPS, _MOST_STEPS = 100, 4000
+_EPOCHS = 2
+_FEWEST_STEPS, _MOST_STEPS = 30, 4000
 _LEARNING_RATE, _OF_STATES = 3e-3, 1e-3
 _WEIGHT_DECAY = 0.1
-_RESPONSE_WEIGHT = 0.3
+_BESIDE_SPANS = 0.3  # the weight of a whole response in the loss
 _USUAL_TOKENS = 170
 _SCALED_ON = 200
 _LEAST_SPREAD = 0.1
@@ -38,6 +38,8 @@ class Example(NamedTuple):
     good: bool
     wrong_tokens: np.ndarray | None
     """None for a bad response whose spans are not known."""
+    weight: float
+    """How much it counts in calibration. In training all count alike."""
 
 
 class Prediction(NamedTuple):
@@ -85,7 +87,7 @@ def fit_predictor(
             row: _log_odds([head], examples[row].observed(), arrays) for row in np.flatnonzero(folds == fold).tolist()
         }
     odds = [unseen[row] for row in range(len(examples))]
-    arrays["calibration"] = _calibration(np.array([each[1] for each in odds]), np.array([e.good for e in examples]))
+    arrays["calibration"] = _calibration(np.array([whole for _, whole in odds]), examples)
     return Predictor(arrays), [_calibrated(tokens, whole, arrays["calibration"]) for tokens, whole in odds]
 
 
@@ -111,11 +113,13 @@ def _trained(
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, [_LEARNING_RATE, _OF_STATES], steps, pct_start=0.1, anneal_strategy="linear"
     )
+    response_weight = _BESIDE_SPANS if any(e.wrong_tokens is not None and not e.good for e in examples) else 1
     batches: list[list[Example]] = []
     for _ in range(steps):
         batches = batches or _batches(examples, random)
         optimiser.zero_grad()
-        _loss(head, batches.pop(), scales).backward()
+        of_responses, of_tokens = _losses(head, batches.pop(), scales)
+        (response_weight * of_responses + of_tokens).backward()
         torch.nn.utils.clip_grad_norm_(head.parameters(), 1)
         optimiser.step()
         schedule.step()
@@ -130,14 +134,14 @@ def _batches(examples: list[Example], random: np.random.Generator) -> list[list[
     return [[examples[row] for row in order[start : start + _BATCH]] for start in starts]
 
 
-def _loss(head: Head, examples: list[Example], scales: dict[str, np.ndarray]) -> torch.Tensor:
+def _losses(head: Head, examples: list[Example], scales: dict[str, np.ndarray]) -> tuple[torch.Tensor, torch.Tensor]:
     batch = Batch.of([each.observed() for each in examples], scales)
     of_tokens, of_responses = head(batch)
     marked = torch.tensor([each.wrong_tokens is not None for each in examples])
     wrong = padded([np.zeros(e.tokens, bool) if e.wrong_tokens is None else e.wrong_tokens for e in examples])
     by_token = F.binary_cross_entropy_with_logits(of_tokens, wrong.float(), reduction="none")
     by_response = F.binary_cross_entropy_with_logits(of_responses, torch.tensor([1.0 - e.good for e in examples]))
-    return _RESPONSE_WEIGHT * by_response + (by_token * batch.judged * marked[:, None]).sum(1).mean() / _USUAL_TOKENS
+    return by_response, (by_token * batch.judged * marked[:, None]).sum(1).mean() / _USUAL_TOKENS
 
 
 @torch.inference_mode()
@@ -147,15 +151,16 @@ def _log_odds(heads: list[Head], observed: Observed, scales: dict[str, np.ndarra
     return of_tokens.numpy(), float(of_response)
 
 
-def _calibration(odds: np.ndarray, good: np.ndarray) -> np.ndarray:
+def _calibration(odds: np.ndarray, examples: Sequence[Example]) -> np.ndarray:
     """Platt's slope and bias. Scores that rank no better than chance give the share of good responses."""
     from sklearn.linear_model import LogisticRegression
 
-    fitted = LogisticRegression().fit(odds[:, None], ~good)
+    good, weights = np.array([each.good for each in examples]), np.array([each.weight for each in examples])
+    fitted = LogisticRegression().fit(odds[:, None], ~good, weights)
     slope, bias = fitted.coef_[0, 0], fitted.intercept_[0]
-    return np.array([slope, bias] if slope > 0 else [0, math.log((~good).sum() / good.sum())])
+    return np.array([slope, bias] if slope > 0 else [0, math.log(weights[~good].sum() / weights[good].sum())])
 
 
 def _calibrated(of_tokens: np.ndarray, of_response: float, calibration: np.ndarray) -> Prediction:
-    p_bad, tokens = float(expit(calibration @ [of_response, 1])), expit(of_tokens.astype(float))
-    return Prediction(1 - p_bad, tokens / tokens.max() * p_bad)
+    p_bad, tokens = float(expit(calibration @ [of_response, 1])), log_expit(of_tokens.astype(float))
+    return Prediction(1 - p_bad, np.exp(tokens - tokens.max()) * p_bad)
