@@ -67,6 +67,13 @@ def test_scores_from_workers_are_those_of_one_process(cluster, detector, tmp_pat
     assert (tmp_path / "one").read_bytes() == (tmp_path / "two").read_bytes()
 
 
+def test_a_log_read_by_workers_gives_the_detector_of_one_process(
+    cluster, reader, llama, log_file, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("RIVALRY_CACHE", str(tmp_path / "cache"))
+    assert rivalry.fit_detector(model=llama, questions=log_file, ray=True, out=tmp_path / "reader").id == reader.id
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs a path that only this process can open")
 def test_a_worker_is_sent_a_folder_that_it_lacks_and_its_errors_come_back(cluster, llama):
     handle = os.open(llama, os.O_RDONLY)

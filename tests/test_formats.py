@@ -15,7 +15,10 @@ from rivalry.inputs.sae_commands import check_saes
 from rivalry.settings.model import SaeOptions
 
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("formats").glob("[0-9]*")), ids=lambda folder: folder.name)
+FORMATS = Path(__file__).with_name("formats")
+
+
+@pytest.fixture(params=sorted(FORMATS.glob("[0-9]*")), ids=lambda folder: folder.name)
 def stored(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
 
@@ -52,6 +55,15 @@ def test_a_detector_judges_as_it_did(stored):
     assert [each.answer for each in judged] == held_out["answer"].tolist() and all(each.explanation for each in judged)
     assert [each.p_correct for each in judged] == pytest.approx(held_out["p_correct"].tolist(), abs=0.01)
     assert main(["report", "detector"]) == 0
+
+
+@pytest.mark.parametrize("stored", sorted(FORMATS.glob("*/reader/..")), indirect=True)
+def test_a_reading_detector_judges_as_it_did(stored):
+    rows = json.loads(Path("reader/private/held_out.json").read_text())
+    asked = [{"context": row["source"], "question": row["question"]} for row in rows]
+    judged = Detector.load("reader").ask(asked, [row["answer"] for row in rows], explain=False)
+    assert [each.p_correct for each in judged] == pytest.approx([row["p_correct"] for row in rows], abs=0.005)
+    assert main(["threshold", "reader", "--threshold", "0.9"]) == 0
 
 
 @pytest.mark.parametrize(

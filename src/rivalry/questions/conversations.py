@@ -47,18 +47,24 @@ def last_reply(messages: Sequence[Any]) -> str | None:
 
 def reply_text(reply: Any) -> str:
     """From a text, a message, or a whole reply of OpenAI's. A text is left as it is, since spans count its characters."""
+    if (message := _message_of(structured(reply))) is not None:
+        return reply_text(message)
     if isinstance(reply, str):
         return str(reply)
     if isinstance(reply, list) and all(isinstance(p, Mapping) and ("type" in p or "role" in p) for p in reply):
         return "".join(reply_text(part.get("text") if "type" in part else part) for part in reply)
     if not isinstance(reply, Mapping):
         return _as_json(reply) if isinstance(reply, list) else cell_text(reply)
-    if isinstance(choices := reply.get("choices"), list) and choices and isinstance(choices[0], Mapping):
-        return reply_text(choices[0].get("message") or choices[0].get("text"))
-    if isinstance(reply.get("message"), Mapping):  # Ollama's
-        return reply_text(reply["message"])
     is_message = _role(reply) == "assistant" or reply.keys() <= set(_CONTENTS)
     return (reply_text(_content(reply)) or "\n".join(_calls(reply))) if is_message else _as_json(reply)
+
+
+def _message_of(reply: Any) -> Mapping[str, Any] | None:
+    """The assistant's message inside a whole reply of OpenAI's or Ollama's."""
+    choices = reply.get("choices") if isinstance(reply, Mapping) else None
+    holder = choices[0] if isinstance(choices, list) and choices else reply
+    message = holder.get("message") if isinstance(holder, Mapping) else None
+    return message if isinstance(message, Mapping) and "content" in message else None
 
 
 def source_text(cell: Any) -> str:
