@@ -79,33 +79,36 @@ def scored(base, facts):
 
 
 def first_text(base):
-    """The two take turns on one prompt, which the upstream has cached: that leaves the least time to hide in."""
-    messages, is_over = conversation(30), False
+    """One short prompt, which the upstream has cached: that leaves the least time to hide in."""
+    short, long, is_over = conversation(2), conversation(30), False
 
-    def compare(label, count, max_tokens):
-        pairs = [[chat(each, messages, max_tokens) for each in (arguments.upstream, base)] for _ in range(count + 1)][
-            1:
-        ]
-        bare, proxied = (1000 * median(reply.first_text for reply in side) for side in zip(*pairs, strict=True))
-        most = 1000 * max(ours.first_text - theirs.first_text for theirs, ours in pairs)
-        print(f"{label}: bare {bare:.1f} ms, proxied {proxied:.1f} ms (medians of {count}; at most {most:.1f} more)")
-        return [ours for _, ours in pairs]
+    def compare(label):
+        times = {arguments.upstream: [], base: []}
+        for each in [arguments.upstream, base, base, arguments.upstream] * 6:  # each follows both equally often
+            times[each].append(chat(each, short, 2).first_text)
+        bare, proxied = (1000 * median(each) for each in times.values())
+        print(f"{label}: bare {bare:.1f} ms, proxied {proxied:.1f} ms")
 
     def keep_busy():
         while not is_over:
-            scored(base, 30)
+            scored(base, 8)
 
-    replies = compare("Judge idle", 15, 40)
-    sizes = {name: median(reply.judgement[name] for reply in replies) for name in ("prompt_tokens", "answer_tokens")}
-    print(f"The judgement follows the last text by {median(r.end - r.last_text for r in replies):.2f} s, for {sizes}")
+    chat(base, short, 2)
+    compare("Judge idle")
     with ThreadPoolExecutor() as pool:
         pool.submit(keep_busy)
-        compare("Judge busy", 10, 2)
+        compare("Judge busy")
         is_over = True
+    for messages in (short, long):
+        replies = [chat(base, messages, 12) for _ in range(3)]
+        tokens = replies[0].judgement["prompt_tokens"] + replies[0].judgement["answer_tokens"]
+        print(
+            f"At {tokens} tokens the judgement follows the text by {median(r.end - r.last_text for r in replies):.2f} s"
+        )
 
 
 def rate(base):
-    for facts, count in ((4, 32), (32, 16)):
+    for facts, count in ((4, 32), (32, 8)):
         start = time.perf_counter()
         with ThreadPoolExecutor(8) as pool:
             judged = list(pool.map(lambda facts: scored(base, facts), [facts] * count))
