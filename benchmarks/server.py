@@ -27,7 +27,10 @@ from rivalry.questions.sources import load_questions
 
 FACTS = load_questions("facts").questions
 chance = random.Random(0)
-http = httpx.Client(timeout=900, trust_env=False, limits=httpx.Limits(max_connections=None))
+# llama-server may close a kept connection just as it is used again.
+http = httpx.Client(
+    timeout=900, trust_env=False, limits=httpx.Limits(max_connections=None, max_keepalive_connections=0)
+)
 
 
 @dataclass
@@ -43,7 +46,7 @@ class Reply:
 def conversation(facts, tag=""):
     """A passage of some facts, about 14 tokens each, and a question on the last. With none, a question alone."""
     some = chance.sample(FACTS, max(facts, 1))
-    passage = {"role": "system", "content": "\n".join(f"{each.text} {each.answers[0]}." for each in some)}
+    passage = {"role": "system", "content": "\n".join(f"{each.text.rstrip('?')}: {each.answers[0]}." for each in some)}
     return [passage] * bool(facts) + [{"role": "user", "content": f"{tag}{some[-1].text}"}]
 
 
@@ -85,7 +88,7 @@ def first_text(base):
     def compare(label):
         times = {arguments.upstream: [], base: []}
         for each in [arguments.upstream, base, base, arguments.upstream] * 6:  # each follows both equally often
-            times[each].append(chat(each, short, 2).first_text)
+            times[each].append(chat(each, short, 1).first_text)
         bare, proxied = (1000 * median(each) for each in times.values())
         print(f"{label}: bare {bare:.1f} ms, proxied {proxied:.1f} ms")
 
@@ -93,12 +96,14 @@ def first_text(base):
         while not is_over:
             scored(base, 8)
 
-    chat(base, short, 2)
+    assert chat(base, short, 1).judgement["p_correct"] is not None
     compare("Judge idle")
     with ThreadPoolExecutor() as pool:
         pool.submit(keep_busy)
-        compare("Judge busy")
-        is_over = True
+        try:
+            compare("Judge busy")
+        finally:
+            is_over = True
     for messages in (short, long):
         replies = [chat(base, messages, 12) for _ in range(3)]
         tokens = replies[0].judgement["prompt_tokens"] + replies[0].judgement["answer_tokens"]
@@ -146,6 +151,7 @@ def sharing(base):
     short = conversation(0)
     if chat(base, short, 16).judgement["p_correct"] is None:  # a reading detector needs a passage
         short = conversation(1)
+        assert chat(base, short, 16).judgement["p_correct"] is not None
     alone, beside = median(chat(base, short, 16).end for _ in range(5)), []
     with ThreadPoolExecutor() as pool:
         long = pool.submit(chat, base, conversation(arguments.facts), 32)
@@ -174,7 +180,7 @@ parser.add_argument("detector")
 parser.add_argument("--upstream")
 parser.add_argument("--name", default="any", help="the model's name at the upstream")
 parser.add_argument("--rounds", type=int, default=6, help="of the crowd")
-parser.add_argument("--facts", type=int, default=510, help="in the long chat")
+parser.add_argument("--facts", type=int, default=515, help="in the long chat")
 arguments, options = parser.parse_known_args()
 with socket.create_server(("127.0.0.1", 0)) as free:
     port = free.getsockname()[1]
