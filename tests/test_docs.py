@@ -19,7 +19,7 @@ import rivalry
 from rivalry import Detector
 from rivalry.cli import main
 from rivalry.server.app import create_app
-from rivalry.settings.fit import FitOptions
+from rivalry.settings.fit import DEFAULT_OBSERVER, FitOptions
 from rivalry.settings.model import TrainingOptions
 from rivalry.settings.server import ServerOptions
 from rivalry.settings.study import PAPER, Settings
@@ -92,12 +92,15 @@ def test_every_public_name_has_a_docstring():
 
 
 @pytest.fixture
-def readers_folder(question_file, tmp_path, monkeypatch):
+def readers_folder(question_file, reader, log_file, tmp_path, monkeypatch):
     """All that the manual names, as tiny stand-ins. A folder of a Hub model's name is used in its place."""
     monkeypatch.chdir(tmp_path)
     model = tiny.save_model(tmp_path / "my/model", sharpness=4)
     (model / "chat_template.jinja").write_text("{% for turn in messages %}{{ turn.content }}\n{% endfor %}A:")
-    for name in set(re.findall(r"(?:HuggingFaceTB|google|openai-community)/[\w.-]+", MANUAL)) | {Settings().model}:
+    for name in set(re.findall(r"(?:HuggingFaceTB|google|openai-community)/[\w.-]+", MANUAL)) | {
+        Settings().model,
+        DEFAULT_OBSERVER,
+    }:
         shutil.copytree(model, name)
     for name in ("my/saes", "gpt2-small-res-jb", "gemma-scope-2b-pt-res", "downloads/gemma-scope-2b-pt-res"):
         tiny.save_gemma_scope(Path(name), [1])
@@ -105,6 +108,8 @@ def readers_folder(question_file, tmp_path, monkeypatch):
     table.to_csv("mine.csv")
     table[:20].to_csv("questions.csv")
     table.to_json("rag.jsonl", orient="records", lines=True)
+    shutil.copy(log_file, "logs.jsonl")
+    shutil.copytree(reader.folder, "grounding")
     Path("book.txt").write_text(" ".join(table["question"]))
     monkeypatch.setattr("rivalry.questions.sources._download_popqa", lambda: question_file)
     monkeypatch.setattr("rivalry.detector.short.fitting.grade", starts_early)
@@ -118,6 +123,8 @@ def readers_folder(question_file, tmp_path, monkeypatch):
         monkeypatch.setattr(f"rivalry.{module}.make_workers", lambda checkpoint, build, _: Workers(checkpoint, build))
 
     def shrink(options, given):
+        if given.get("questions") == "logs.jsonl":
+            return options(**given)
         smaller = SMALL | ({"limit": 400} if options is FitOptions else {})
         return options(**given | {name: size for name, size in smaller.items() if name in options.model_fields})
 
@@ -147,7 +154,19 @@ def test_the_manuals_commands_and_examples_run(readers_folder, monkeypatch):
                     shutil.copytree("runs/mine", folder)
             assert main(arguments) == 0, line
             ran.append(arguments[0])
-    assert set(ran) == {"study", "explain", "explore", "report", "sae", "fit", "ask", "score", "serve"}
+    assert set(ran) == {
+        "study",
+        "explain",
+        "explore",
+        "report",
+        "sae",
+        "fit",
+        "ask",
+        "score",
+        "evaluate",
+        "threshold",
+        "serve",
+    }
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -14,7 +14,6 @@ from rivalry.cli import main
 from rivalry.inputs.sae_commands import check_saes
 from rivalry.settings.model import SaeOptions
 
-
 FORMATS = Path(__file__).with_name("formats")
 
 

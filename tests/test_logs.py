@@ -53,6 +53,22 @@ FORMS = {
         "answer": row["response"],
         "vote": 1 if good else -1,
     },
+    "question and reply twice": lambda row, good: {
+        "messages": [*conversation(row), reply(row)],
+        "question": row["question"],
+        "response": row["response"],
+        "thumbs_up": good,
+        "thumbs_down": not good,
+    },
+    "Anthropic": lambda row, good: {
+        "request": {"system": row["context"], "messages": conversation(row)[1:]},
+        "completion": row["response"],
+        "thumbs_value": good,
+        "success": True,
+    },
+    "other columns": lambda row, good: (
+        without([row], "context")[0] | {"rag_context": row["context"], "score": 0.5, "success": True}
+    ),
     "quoted spans": lambda row, good: row | {"spans": [row["response"][s["start"] :] for s in row["spans"]]},
     "pairs": lambda row, good: row | {"spans": [[s["start"], s["end"]] for s in row["spans"]] or None},
     "RAGTruth": lambda row, good: {
@@ -79,6 +95,11 @@ def test_usual_forms_read_alike(tmp_path, form, suffix):
 def test_a_missing_vote_is_no_label_and_a_scale_is_the_users_to_cut():
     votes = [row | {"label": vote} for row, vote in zip(labels_only(ROWS), [1, -1, 0, None], strict=False)]
     assert [good for *_, good in read(votes)] == [True, False, None, None]
+    thumbs = [
+        row | {"thumbs_up": up, "thumbs_down": down}
+        for row, up, down in zip(without(ROWS, "spans"), [1, 0, 0], [0, 1, 0], strict=False)
+    ]
+    assert [good for *_, good in read(thumbs)] == [True, False, None]
     stars = [row | {"label": count} for row, count in zip(labels_only(ROWS), [1, 4, 5, None], strict=False)]
     assert [good for *_, good in read(stars, rating="label=4,5")] == [False, True, True, None]
 
@@ -89,6 +110,9 @@ def test_a_missing_vote_is_no_label_and_a_scale_is_the_users_to_cut():
         ([{"question": f"Who is {n}?", "answer": "Ann", "correct": n > 0} for n in range(3)], False),
         ([{"instruction": "Name a city.", "response": "Lima"}], False),
         ([{"question": "Who?", "answer": "Ann", "prediction": "Bo"}], False),
+        ([{"question": "Who?", "answer": "Ann", "prediction": "Bo", "correct": n > 0} for n in range(2)], False),
+        ([{"question": "Who?", "answer": "Ann", "response": "Bo", "label": topic} for topic in "ab"], False),
+        ([{"question": "Who?", "context": "Ann.", "answer": "Ann", "thumbs": vote} for vote in ("up", "down")], True),
         ([{"question": "Is it?", "passage": "It is.", "answer": n > 0, "label": n} for n in range(2)], False),
         ([{"question": "Which?", "context": "It.", "choices": ["a", "b"], "label": n} for n in range(2)], False),
         ([{"question": row["question"], "answer": row["response"], "label": row["label"]} for row in LONG], True),

@@ -16,9 +16,9 @@ from rivalry.cli import main
 from rivalry.detector.reading import observations
 from rivalry.detector.reading.observer import Observer
 from rivalry.detector.reading.prose import as_prose
-from rivalry.detector.reading.sources import has_sources
+from rivalry.detector.reading.sources import has_sources, sources_of
 from rivalry.detector.split import split_by_passage
-from rivalry.questions.conversations import turns_of
+from rivalry.questions.conversations import Turn, turns_of
 
 NEW = shop_log(24, seed=1)
 BAD, GOOD = NEW[:2]
@@ -145,13 +145,15 @@ def test_what_cannot_be_judged_gets_null_and_spares_the_rest(reader, messages, r
     [
         ("You are a helpful assistant. Answer briefly.", "How long do refunds take?", False),
         ("", "Tell me how long refunds take in days.", False),
+        ("", "Hi! I need the capital of Peru. Can you help?", False),
+        ("The museum is shut on Mondays.", "Tell me about it.", True),
         ("Refunds take 30 days.", "How long do refunds take?", True),
         ("", "Our policy says that refunds take 30 days. How long is that?", True),
     ],
 )
 def test_a_question_and_a_persona_are_no_sources(system, user, expected):
     turns = turns_of([{"role": "system", "content": system}, {"role": "user", "content": user}])
-    assert has_sources(turns, "Refunds take 30 days.") == expected
+    assert has_sources(turns) == expected
 
 
 def test_a_special_tokens_spelling_stays_text(reader):
@@ -202,18 +204,44 @@ def test_only_its_private_folder_quotes_the_log(reader):
     assert len(public) > 3 and not [path for path in public if b"ships from" in path.read_bytes()]
 
 
-def test_no_question_or_passage_is_on_two_sides():
-    line = "This is a line that is long enough to count as a passage, of {} alone."
+@pytest.mark.parametrize(
+    "form",
+    ["[{n}] {passage}", '{{"hits": [{{"text": "{passage}", "score": 0.{n}}}]}}', "Context: {passage} Question: {n}?"],
+)
+def test_no_question_or_passage_is_on_two_sides(form):
+    line = "This is a sentence that is long enough to count as a passage, of {} alone."
     questions = [f"Question {number // 2}?" for number in range(400)]
-    turns = [
-        [line.format("the system"), f"[{n}] {line.format((n + 1) // 2 if n % 10 != 9 else -n - 1000)}", q]
-        for n, q in enumerate(questions)
+
+    def split(passages):
+        said = [
+            [("system", line.format("the system")), ("tool", form.format(n=n, passage=line.format(each)))]
+            for n, each in enumerate(passages)
+        ]
+        return split_by_passage(questions, [sources_of([Turn(*turn) for turn in each]).whole for each in said], 0, 0.2)
+
+    in_tens = split([(n + 1) // 2 if n % 10 != 9 else n + 1000 for n in range(400)])
+    assert in_tens.by == "passage" and all(len(set(each)) == 1 for each in in_tens.parts.reshape(-1, 10))
+    assert np.unique(in_tens.parts, return_counts=True)[1].tolist() == [80, 240, 80]
+    assert split([(n + 1) // 2 for n in range(400)]).by == "question"
+
+
+def test_a_response_is_never_its_own_source(reader):
+    search = {"role": "assistant", "content": None, "tool_calls": [{"function": {"arguments": json.dumps([PROMISE])}}]}
+    echoes = [
+        [*conversation(BAD), last] for last in (search, {"role": "assistant", "content": f"{BAD['response']} [1]"})
     ]
-    split = split_by_passage(questions, turns, 0, 0.2)
-    assert split.by == "passage" and all(len(set(each)) == 1 for each in split.parts.reshape(-1, 10))
-    assert np.unique(split.parts, return_counts=True)[1].tolist() == [80, 240, 80]
-    chained = [[line.format((n + 1) // 2), question] for n, question in enumerate(questions)]
-    assert split_by_passage(questions, chained, 0, 0.2).by == "question"
+    judged = [*reader.judge(echoes, [BAD["response"]] * 2), *reader.ask([BAD], [BAD["response"]], explain=False)]
+    alone = judge(reader, conversation(BAD), BAD["response"])
+    assert [each.p_correct for each in judged] == pytest.approx([alone.p_correct] * 3, abs=1e-4)
+
+
+def test_a_short_question_of_many_tokens_is_searched_like_the_rest(reader):
+    judged = judge(reader, conversation(GOOD | {"question": "\U0001f600" * 350}), GOOD["response"])
+    assert judged.p_correct is not None and judged.tokens_passed_over > 1000
+
+
+def test_a_json_value_keeps_the_names_above_it():
+    assert as_prose('{"stock": {"Berlin": [{"unitsLeft": 4}]}}').text == "stock Berlin units Left: 4\n"
 
 
 def test_a_log_is_scored_line_by_line_and_resumes(reader, tmp_path):

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from rivalry import progress
 from rivalry.api.options import DetectorFitOptions
 from rivalry.api.signatures import shows_options
 from rivalry.detector.detector import Detector
@@ -67,11 +66,7 @@ def _log_to_fit_on(settings: FitOptions, objects: Objects, grader: Grader | None
         )
     if short or reading:
         return Log(source, settings.columns()) if reading else None
-    if log := Log.if_it_is_one(source, settings.columns()):
-        progress.note(
-            f"{log.name} is read as a log of responses. To use its questions alone, give --kind short-answers."
-        )
-    return log
+    return Log.if_it_is_one(source, settings.columns())
 
 
 def evaluate(detector: Detector | str | Path, file: Any, *, grader: Grader | None = None, **options: Any) -> Evaluation:

@@ -132,5 +132,7 @@ class DetectorFitOptions(_Shared, total=False):
     """By default a log of labelled responses gives a reading detector, whose model is then SmolLM2-135M-Instruct."""
     held_out: float
     """The share of a log that is kept back for the figures. As much again sets the error budget."""
+    bad_share: float | None
+    """The share of bad responses to calibrate for, where your traffic's differs from the log's."""
     system: str | None
     """The system message under which the model gives its short answers. It implies --chat."""

@@ -52,9 +52,10 @@ def evaluate_file(detector: Detector, source: Any, options: ScoreOptions, grader
 
 
 def _of_log(detector: Detector, log: Log, options: ScoreOptions) -> pd.DataFrame:
-    rows = [row for row in log.rows(labelled=True) if row.good is not None]
+    rows = [row for row in log.rows(labelled=True) if row.good is not None and not row.is_synthetic]
     if len({row.good for row in rows}) < 2:
         raise RivalryError(f"{log.name} has {len(rows):,} labelled responses, and it takes both good and bad ones.")
+    progress.note(log.describe(labelled=True))
     judged = _in_batches(detector, _judge, rows, options)
     table = _table(judged).assign(correct=[row.good for row in rows], group=[row.group for row in rows])
     table["subject"] = [normalise(each.question) or str(row.messages) for each, row in zip(judged, rows, strict=True)]

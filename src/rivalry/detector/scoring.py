@@ -101,6 +101,8 @@ def _question_items(detector: Detector, path: Path, columns: Columns) -> Callabl
 
 def _log_items(detector: Detector, path: Path, columns: Columns) -> Callable[[], Iterator[_Item]]:
     log = Log(path, columns)
+    log.check()
+    progress.note(log.describe())
     return lambda: (
         _item(detector, logged, row, json_value(logged.messages), logged.response)
         for logged, row in zip(log.rows(), log.header.rows, strict=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from icu4py.breakers import SentenceBreaker
 from scipy.cluster.hierarchy import DisjointSet
 
 from rivalry.questions.keys import normalise
@@ -16,7 +17,7 @@ from rivalry.store.digests import digest
 FITTING, BUDGET, HELD_OUT = "fitting", "budget", "held out"
 _FIFTHS = np.array([HELD_OUT, BUDGET, FITTING, FITTING, FITTING])
 _FEWEST_SUBJECTS = 30
-_PASSAGE_WORDS = 12
+_PASSAGE_WORDS = 10
 _MOST_SHARED = 0.2
 
 
@@ -47,14 +48,14 @@ def split_by_subject(questions: Sequence[Question], seed: int) -> Split:
     return Split("subject" if by_subject else "question", _FIFTHS[fifths], np.array([codes[unit] for unit in units]))
 
 
-def split_by_passage(questions: Sequence[str], turns: Sequence[Sequence[str]], seed: int, held_out: float) -> Split:
-    """Conversations that share a question or a passage stay in one part. `turns` has the texts of each.
+def split_by_passage(questions: Sequence[str], texts: Sequence[str], seed: int, held_out: float) -> Split:
+    """Conversations that share a question or a passage stay in one part. `texts` has each one whole.
 
-    A line that over a fifth of them have, such as one of a system prompt, ties none together. Where passages would
+    A sentence that over a fifth of them have, such as one of a system prompt, ties none together. Where passages would
     still tie so many, as those of a small manual do, only questions count.
     """
-    conversations = [digest(texts) for texts in turns]
-    passages = {name: _passages(texts) for name, texts in dict(zip(conversations, turns, strict=True)).items()}
+    conversations = list(map(digest, texts))
+    passages = {name: _passages(text) for name, text in dict(zip(conversations, texts, strict=True)).items()}
     asked = {name: normalise(question) for name, question in zip(conversations, questions, strict=True)}
     counts = Counter(key for name, keys in passages.items() for key in {*keys, asked[name]})
     common = {"", *(key for key, count in counts.items() if count > max(_MOST_SHARED * len(passages), 2))}
@@ -78,7 +79,7 @@ def split_by_passage(questions: Sequence[str], turns: Sequence[Sequence[str]], s
     return Split(by, parts[subjects], subjects)
 
 
-def _passages(texts: Sequence[str]) -> set[str]:
-    """Each long line by its last words, since its start may hold a number that differs between conversations."""
-    lines = (re.findall(r"[\u2e80-\ua000]|\w+", line.casefold()) for text in texts for line in text.splitlines())
-    return {" ".join(words[-_PASSAGE_WORDS:]) for words in lines if len(words) >= _PASSAGE_WORDS}
+def _passages(text: str) -> set[str]:
+    """Each long sentence by its last words, since its start may hold a number that differs between conversations."""
+    sentences = (re.findall(r"[\u2e80-\ua000]|\w+", each.casefold()) for each in SentenceBreaker(text, "en"))
+    return {" ".join(words[-_PASSAGE_WORDS:]) for words in sentences if len(words) >= _PASSAGE_WORDS}

@@ -1,4 +1,4 @@
-"""A conversation as plain turns, from OpenAI's form, Anthropic's or ShareGPT's. Tool calls and results become text."""
+"""A conversation as plain turns, from OpenAI's form, Anthropic's or ShareGPT's. Tool results become text."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,9 +11,11 @@ from rivalry.questions.names import plain
 
 Messages = Sequence[Mapping[str, Any]]
 
-_CONTENTS = ("content", "value", "parts", "text")
+_CONTENTS = ("content", "value", "parts", "text", "output")
 _PASSAGE_FIELDS = ("title", "text", "content", "page_content", "snippet", "passage", "body")
-_NOT_TEXT = ("image", "audio", "video", "file", "document")
+_TEXTS, _CALLS = ("text", "input_text", "output_text"), ("tool_use", "function_call")
+_THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
+_NOT_TEXT = {"image", "audio", "video", "file", "document"}
 
 
 class Turn(NamedTuple):
@@ -35,7 +37,6 @@ def turns_of(messages: Messages) -> list[Turn]:
             if text and turns and turns[-1].role == kind and isinstance(content, list) and part is not content[0]:
                 text = f"{turns.pop().text}\n{text}"
             turns += [Turn(kind, text)] if text else []
-        turns += [Turn(role, arguments) for arguments in _calls(message)]
     return turns
 
 
@@ -51,12 +52,17 @@ def reply_text(reply: Any) -> str:
         return reply_text(message)
     if isinstance(reply, str):
         return str(reply)
-    if isinstance(reply, list) and all(isinstance(p, Mapping) and ("type" in p or "role" in p) for p in reply):
-        return "".join(reply_text(part.get("text") if "type" in part else part) for part in reply)
+    if isinstance(reply, list) and all(isinstance(part, Mapping) and _is_part(part) for part in reply):
+        texts = [reply_text(_content(part)) for part in reply if part.get("type") not in _THOUGHTS]
+        return "".join(texts) or "\n".join(_calls({"tool_calls": [p for p in reply if p.get("type") in _CALLS]}))
     if not isinstance(reply, Mapping):
         return _as_json(reply) if isinstance(reply, list) else cell_text(reply)
     is_message = _role(reply) == "assistant" or reply.keys() <= set(_CONTENTS)
     return (reply_text(_content(reply)) or "\n".join(_calls(reply))) if is_message else _as_json(reply)
+
+
+def _is_part(part: Mapping[str, Any]) -> bool:
+    return "role" in part or part.get("type") in (*_TEXTS, *_CALLS, *_THOUGHTS)
 
 
 def _message_of(reply: Any) -> Mapping[str, Any] | None:
@@ -93,7 +99,7 @@ def _calls(message: Mapping[str, Any]) -> list[str]:
     functions = (
         [call.get("function", call) for call in calls if isinstance(call, Mapping)] if isinstance(calls, list) else []
     )
-    arguments = [each.get("arguments", each) if isinstance(each, Mapping) else each for each in functions]
+    arguments = [each.get("arguments", each.get("input")) if isinstance(each, Mapping) else each for each in functions]
     return [each if isinstance(each, str) else _as_json(each) for each in arguments if each]
 
 
@@ -103,11 +109,13 @@ def _part_text(part: Any) -> str:
     if not isinstance(part, Mapping):
         return cell_text(part)
     kind = str(part.get("type"))
-    if kind in ("text", "input_text", "output_text", "tool_result") or part.keys() == {"text"}:
+    if kind in (*_TEXTS, "tool_result") or part.keys() == {"text"}:
         return _part_text(_content(part))
-    if any(word in kind for word in _NOT_TEXT):
+    if isinstance(source := part.get("source"), Mapping) and source.get("type") == "text":  # Anthropic's document
+        return cell_text(source.get("data"))
+    if _NOT_TEXT.intersection(kind.split("_")):
         raise RivalryError(f"The conversation has a part that is not text ({kind[:40]!r}).")
-    return _as_json(part)
+    return "" if kind in (*_CALLS, *_THOUGHTS) else _as_json(part)
 
 
 def _as_json(value: Any) -> str:

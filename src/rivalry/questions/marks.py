@@ -41,13 +41,13 @@ def marked_spans(cell: Any, response: str) -> Marks | None:
 
 
 def _span(span: Any, response: str) -> tuple[int, int]:
-    if type(span) is str and not span.isdigit():
+    if type(span) is str:
         if response.count(span) != 1:
             raise ValueError(f"the span {span!r:.60} comes {response.count(span)} times in the response, and not once")
         return response.index(span), response.index(span) + len(span)
     ends = [_field(span, _STARTS), _field(span, _ENDS)] if isinstance(span, dict) else structured(span)
     try:
-        start, end = (int(label_text(each)) for each in ends)
+        start, end = (int(label_text(each)) for each in (ends if isinstance(ends, list) else ()))
     except (TypeError, ValueError):
         raise ValueError(f"a span needs a start and an end, as whole numbers, and one is {span!r:.80}") from None
     if not 0 <= start < end <= len(response):

@@ -57,6 +57,7 @@ RESPONSE = (
 RESPONSE_OR_GOLD = (("answer",), ("assistant", "summary"))
 LOGGED_QUESTION = (*QUESTION[:2], ("userinput", "usermessage", "userquery", "userprompt", "instruction", "user"))
 HISTORY = (*CHATS, "history", "chathistory")
+NESTED_SYSTEM = ("body.system", "request.system", "request.body.system")  # Anthropic's
 SYSTEM = ("system", "systemprompt", "systemmessage")
 SOURCES = (
     *("context", "contexts", "passage", "passages", "article", "paragraph", "paragraphs", "document", "documents"),
@@ -64,7 +65,8 @@ SOURCES = (
     *("retrievedcontext", "retrievedcontexts", "retrievalcontext", "retrieveddocuments", "retrieveddocs"),
     *("retrievedchunks", "retrievedpassages", "searchresults", "toolresults", "tooloutputs", "table"),
 )
-SOURCES_IF_LONG = ("source", "reference", "references", "text")
+_SOURCE_WORDS = ("context", "contexts", "passage", "passages", "documents", "docs", "chunks", "snippets")
+SOURCES_IF_LONG = ("prompt", "input", "source", "reference", "references", "text")
 SPANS = ("spans", "badspans", "errorspans", "hallucinatedspans", "hallucinationspans", "unsupportedspans")
 SPANS_IF_LISTED = ("labels", "label", "hallucinationlabels", "hallucinations", "annotations", "errors")
 WRITER = ("writtenby", "model", "writer", "modelname")
@@ -82,6 +84,11 @@ def plain(name: str) -> str:
 def words(name: str) -> list[str]:
     """`QuestionId` and `question_id` as `question` and `id`."""
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def holds_sources(name: str) -> bool:
+    """As `passages` and `rag_context` do, and `context_length` does not."""
+    return plain(name) in SOURCES or "".join(words(name)[-1:]) in _SOURCE_WORDS
 
 
 def is_usual_question(name: str) -> bool:

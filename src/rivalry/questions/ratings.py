@@ -156,7 +156,7 @@ def find_label(header: Header, wanted: str | None, taken: Sequence[str]) -> Rati
         return _named_rating(header, wanted)
     names = [*header.names, *(field for holder in header.named(_HOLDERS) for field in header.fields(holder))]
     usual = [name for word in _LABELS for name in names if plain(leaf(name)).removeprefix("is") == word]
-    likely = [name for name in names if _looks_rated(header, name)]
+    likely = [name for name in names if is_feedback(name) or words(name)[-1:] in (["correct"], ["label"], ["rating"])]
     unclear = None
     for column in [header.find(wanted)] if wanted else [name for name in usual + likely if name not in taken]:
         values = _values(header, column)
@@ -178,6 +178,11 @@ def find_label(header: Header, wanted: str | None, taken: Sequence[str]) -> Rati
             f"Say which values are good with --rating-column {unclear[0]}=VALUE,VALUE."
         )
     return None
+
+
+def is_feedback(column: str) -> bool:
+    """Whether its name says that users voted."""
+    return bool({"thumb", "thumbs", "feedback", "vote", "liked"}.intersection(words(column)))
 
 
 def _named_rating(header: Header, wanted: str) -> Rating:

@@ -39,7 +39,7 @@ def explain_span(observer: Observer, exchange: Exchange, span: Span, p_wrong: np
     opening, forced = prompt + written[:first], [*written[first:place], columns[favoured[worst].argmax()]]
     (rival,) = model.generate([Request(opening, forced=forced)], len(forced) + _LONGEST, log_probs=False)
     phrases = [_phrase(text[starts[first] :]), _phrase(rival.text)]
-    start = int(origins[first, 0]) + len(phrases[0]) - len(phrases[0].lstrip())
+    start = max(int(exchange.prose.origins[starts[first] + len(phrases[0]) - len(phrases[0].lstrip()), 0]), 0)
     return [
         Candidate(each.text.strip(), each.probability, each.token_ids[0], [], start)
         for each in named_answers(model, opening, phrases)

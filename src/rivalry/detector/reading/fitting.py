@@ -55,10 +55,11 @@ class ReaderFitting:
         self.options, self._name = options, log.name
         self._turns, self._rows = _usable(log, options)
         self._good = np.array([row.good for row in self._rows], dtype=bool)
-        questions, texts = list(map(question_of, self._turns)), [[t.text for t in turns] for turns in self._turns]
+        questions, texts = list(map(question_of, self._turns)), [sources_of(turns).whole for turns in self._turns]
         self._split = split_by_passage(questions, texts, options.seed, options.held_out)
         self._real = np.flatnonzero([not row.is_synthetic for row in self._rows])
         self._check_counts(self._real)
+        progress.note(log.describe(labelled=True))
 
         named = options.model if "model" in options.model_fields_set else DEFAULT_OBSERVER
         model = named if objects.model is None else objects.model
@@ -119,7 +120,7 @@ class ReaderFitting:
         held_out = measure(table, subjects[rows[HELD_OUT]], options.seed, {"length": LENGTH})
         error = calibration_error(parts[HELD_OUT].scores, parts[HELD_OUT].right, weights[rows[HELD_OUT]])
         figures = {"calibration_error": {DETECTOR: float(error)}, "span_f1": _span_f1(table) if has_spans else None}
-        with_sources = np.mean([has_sources(self._turns[row], self._rows[row].response) for row in rows[FITTING]])
+        with_sources = np.mean([has_sources(self._turns[row]) for row in rows[FITTING]])
         stored_weights = weights_digest(save(predictor.arrays))
         card = ReaderCard(
             format=FORMAT,

@@ -17,6 +17,7 @@ from rivalry.detector.reading.spans import spans_of
 from rivalry.engine.checkpoint import Checkpoint
 from rivalry.errors import RivalryError
 from rivalry.questions.conversations import Turn, source_text, turns_of
+from rivalry.questions.names import holds_sources
 from rivalry.results.detector import WEIGHTS
 from rivalry.results.detector_card import ReaderCard
 
@@ -50,15 +51,13 @@ class ReadingJudge:
         strict: bool = False,
         quote_questions: bool = False,
     ) -> list[Judgement]:
-        """A question's other columns are its sources."""
+        """A question's passages are in a column such as `context`."""
         if strict and None in answers:
             raise RivalryError("This detector judges a response that was written elsewhere. Give it as the answer.")
         conversations = [
             turns_of(
-                [
-                    {"role": "user" if name == "question" else "tool", "content": source_text(c)}
-                    for name, c in each.items()
-                ]
+                [{"role": "tool", "content": source_text(cell)} for name, cell in each.items() if holds_sources(name)]
+                + [{"role": "user", "content": source_text(each.get("question"))}]
             )
             for each in questions
         ]
@@ -101,7 +100,7 @@ class ReadingJudge:
         """The exchange, or why there can be no judgement."""
         if problem := why_unreadable(turns, response):
             return problem
-        if self.card.needs_sources and not has_sources(turns, response):
+        if self.card.needs_sources and not has_sources(turns):
             return _NO_SOURCES
         observer = self._observer  # a model that fails to load is no fault of this row
         try:

@@ -78,6 +78,8 @@ class Observer:
         source_ids, _ = self._tokens(sources.whole)
         whole = len(source_ids)
         room = self.model.context_length - len(self._opening) - len(self._closing) - len(response_ids)
+        if len(self._tokens(sources.question)[0]) > min(_CHOSEN, room) // 2:  # it must be searched like the rest
+            sources = Sources(sources.whole, "")
         room_for_passages = room - len(self._tokens(f"\n\n{sources.question}")[0])
         if whole > room and room_for_passages < _LEAST_ROOM:
             raise RivalryError(
@@ -129,7 +131,7 @@ def why_unreadable(turns: Sequence[Turn], response: str) -> str | None:
         return f"The conversation and the response have over {MOST_CHARACTERS:,} characters."
     if _HALF_CHARACTER.search("".join(texts)):
         return "The text is not valid Unicode."
-    if not turns:
+    if not sources_of(turns).whole:
         return "The conversation is empty."
     prose = as_prose(response)
     if not any(map(str.strip, np.compress(prose.origins[:, 0] != ADDED, list(prose.text)))):

@@ -8,6 +8,8 @@ import numpy as np
 from rivalry.detector.reading.words import Word, is_telling, words_of
 
 _LONGEST_RUN = 16
+_MOST_PLACES = 200
+SIGNALS = 25
 
 
 def word_signals(source: str, question: str, response: str) -> tuple[list[Word], np.ndarray]:
@@ -58,9 +60,6 @@ def word_signals(source: str, question: str, response: str) -> tuple[list[Word],
     return words, np.array(rows, dtype=np.float32).reshape(len(words), SIGNALS)
 
 
-SIGNALS = 25
-
-
 def _best_sentences(stems: set[str], homes: dict[str, set[int]]) -> list[int]:
     """The source's sentence that has most of these stems, and the one that has most of the rest."""
     best: list[int] = []
@@ -78,6 +77,6 @@ def _runs(words: list[Word], known: list[Word]) -> list[int]:
     longest: list[int] = []
     lengths: dict[int, int] = {}
     for word in words:
-        lengths = {place: lengths.get(place - 1, 0) + 1 for place in places[word.stem]}
+        lengths = {place: lengths.get(place - 1, 0) + 1 for place in places[word.stem][:_MOST_PLACES]}
         longest.append(min(max(lengths.values(), default=0), _LONGEST_RUN))
     return longest

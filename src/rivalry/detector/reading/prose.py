@@ -18,6 +18,7 @@ _FENCED = re.compile(r"\s*(?:```(?:json)?\s*)?([\[{].*[\]}])\s*(?:```\s*)?", re.
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[^\s"\[\]{}:,]+|\S')
 _JSON_CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.|.", re.S)
 _BETWEEN_WORDS = re.compile(r"[_-]|(?<=[a-z])(?=[A-Z])")
+_NAMES_SHOWN = 3
 ADDED = -1
 
 
@@ -77,6 +78,6 @@ def _json_values(text: str) -> Iterator[tuple[Field, str]]:
             path[-1] = json.loads(token[0])
         elif token[0] != ":":
             pointer = "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
-            name = next((step for step in reversed(path) if isinstance(step, str)), "")
+            name = " ".join([step for step in path if isinstance(step, str)][-_NAMES_SHOWN:])
             quoted = token[0][0] == '"'
             yield Field(token.start() + quoted, token.end() - quoted, pointer), _BETWEEN_WORDS.sub(" ", name)

@@ -8,11 +8,16 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from rivalry.detector.reading.prose import as_prose
-from rivalry.detector.reading.words import is_telling, sentences_of, words_of
+from rivalry.detector.reading.words import sentences_of, words_of
 from rivalry.questions.conversations import Turn
 
 _LONGEST_QUESTION = 400
-_FEWEST_UNRELATED_WORDS = 50
+_FEWEST_OF_FACTS, _FEWEST_OF_ANY = 4, 50  # words
+_NO_FACT = re.compile(
+    r"(?:you are|you['’]re|you (?:should|must|will)|your (?:name|job|task|role|goal)|i|hi|hello|hey|thanks?|please|be|act"
+    r"|answer|respond|reply|keep|use|always|never|do not|don['’]t|if you|tell|give|explain|write|help)\b",
+    re.IGNORECASE,
+)
 _PIECE_CHARACTERS = 600
 _WORTH_AGAIN = 0.3
 _PARAGRAPH_END = re.compile(r"\n\s*\n")
@@ -31,10 +36,21 @@ class Sources(NamedTuple):
 
 def sources_of(turns: Sequence[Turn]) -> Sources:
     """The turns as one text, and the question."""
+    turns = _before_the_response(turns)
     texts = [as_prose(turn.text).text.strip() for turn in turns]
-    last = max((place for place, turn in enumerate(turns) if turn.role == "user"), default=None)
+    last = _last_asked(turns)
     question = texts.pop(last) if last is not None and len(texts[last]) <= _LONGEST_QUESTION else ""
     return Sources("\n\n".join(texts), question)
+
+
+def _before_the_response(turns: Sequence[Turn]) -> list[Turn]:
+    """What the assistant wrote since the question, such as a search or the response itself, supports nothing."""
+    last = _last_asked(turns) or 0
+    return [turn for place, turn in enumerate(turns) if place < last or turn.role != "assistant"]
+
+
+def _last_asked(turns: Sequence[Turn]) -> int | None:
+    return max((place for place, turn in enumerate(turns) if turn.role == "user"), default=None)
 
 
 def question_of(turns: Sequence[Turn]) -> str:
@@ -42,17 +58,17 @@ def question_of(turns: Sequence[Turn]) -> str:
     return next((turn.text for turn in reversed(turns) if turn.role == "user"), "")
 
 
-def has_sources(turns: Sequence[Turn], response: str) -> bool:
-    """Whether anything came before the response but questions and a line such as "You are a helpful assistant"."""
+def has_sources(turns: Sequence[Turn]) -> bool:
+    """Whether anything came before the response but questions, greetings and a few instructions."""
+    turns = _before_the_response(turns)
     if any(turn.role == "tool" for turn in turns):
         return True
     sentences = [turn.text[start:end].strip() for turn in turns for start, end in sentences_of(turn.text)]
-    asked = {each for each in sentences if each.endswith(("?", "？"))}
-    if not asked and turns and turns[-1].role == "user":
-        asked = {sentences[-1]}
-    stated = words_of("\n".join(each for each in sentences if each not in asked))
-    topic = {word.stem for word in words_of("\n".join([*asked, response])) if is_telling(word)}
-    return len(stated) >= _FEWEST_UNRELATED_WORDS or len(topic & {word.stem for word in stated}) >= 2
+    stated = [each for each in sentences if not each.endswith(("?", "？"))]
+    if turns and turns[-1].role == "user" and not re.search("[?？]", turns[-1].text):
+        stated.pop()  # a request needs no question mark
+    facts = [each for each in stated if not _NO_FACT.match(each) or any(map(str.isdigit, each))]
+    return len(words_of("\n".join(facts))) >= _FEWEST_OF_FACTS or len(words_of("\n".join(stated))) >= _FEWEST_OF_ANY
 
 
 def most_relevant(sources: Sources, response: str, characters: int) -> Sources:
@@ -61,7 +77,7 @@ def most_relevant(sources: Sources, response: str, characters: int) -> Sources:
     Every piece is weighed. A word or a pair of words counts for more the fewer pieces have it, and for less each time
     that a chosen piece does, so that one well-supported sentence does not take all the room.
     """
-    pieces = _pieces(sources.text, min(_PIECE_CHARACTERS, characters))
+    pieces = _pieces(sources.text, min(_PIECE_CHARACTERS, characters + 1))
     wanted = _terms(f"{sources.question}\n{response}")
     terms = [sorted(_terms(piece) & wanted) for piece in pieces]
     counts = Counter(term for each in terms for term in each)
