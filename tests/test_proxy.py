@@ -142,6 +142,7 @@ def test_a_note_follows_the_text_unless_that_is_json(proxy, stream):
     http = proxy(doubted="note")
     assert said(http, WRONG, stream)[0] == f'{WRONG}\n\n[This reply may be wrong. Check: "Quito"]'
     assert said(http, WRONG, stream, response_format={"type": "json_object"})[0] == WRONG
+    assert said(http, WRONG, stream, extra_body={"guided_json": {}})[0] == WRONG
     assert said(http, RIGHT, stream)[0] == RIGHT
 
 
@@ -206,14 +207,48 @@ def test_an_upstream_that_is_down_or_slow_is_named_as_the_cause(proxy, upstream)
         (OSError(), "broke off"),
         (b"data: {", "ended before"),
         (b'data: {"error": {"message": "No memory"}}\n\n', "No memory"),
+        (b'error: {"message": "No memory"}\n\ndata: [DONE]\n\n', "No memory"),
     ],
 )
 def test_a_stream_that_is_cut_off_ends_in_an_error(proxy, upstream, ending, message, doubted):
     upstream.reply, got = streamed(chunk({"content": "It is"}), ending), []
+    if (message, doubted) == ("No memory", "withhold"):
+        message = "reported an error"  # its own words might quote the held text
     with pytest.raises(openai.APIError, match=message):
         for each in official(proxy(doubted=doubted)).create(**asking("", stream=True)):
             got.append(each.choices[0].delta.content)
     assert got == ["It is"] * (doubted == "flag")
+
+
+def test_an_error_midway_does_not_carry_held_text_out(proxy, upstream):
+    upstream.reply = streamed(chunk({"content": WRONG}, "error", error={"message": f"Can't parse {WRONG}"}))
+    reply = proxy(doubted="withhold").post(ROUTE, json=asking("", stream=True)).text
+    assert "error" in reply and "Quito" not in reply
+
+
+@pytest.mark.parametrize("doubted", ["flag", "withhold"])
+def test_usage_beside_an_empty_choice_stays_last(proxy, upstream, doubted):
+    upstream.reply = streamed(chunk({"content": WRONG}), chunk({}, "stop"), chunk({}, usage={"total_tokens": 3}))
+    *_, last = official(proxy(doubted=doubted)).create(**asking("", stream=True))
+    assert last.usage.total_tokens == 3 and last.rivalry["decision"] == "doubted"
+
+
+def test_a_stream_that_breaks_between_its_choices_ends_in_an_error(proxy, upstream):
+    upstream.reply = streamed(chunk({"content": RIGHT}, "stop"), OSError())
+    with pytest.raises(openai.APIError, match="broke off"):
+        list(official(proxy()).create(**asking("", stream=True, n=2)))
+
+
+def test_the_clients_stream_helper_follows_when_the_first_choice_is_withheld(proxy):
+    with official(proxy(doubted="withhold")).stream(**asking(f"{WRONG}|{RIGHT}", n=2)) as stream:
+        first, second = stream.until_done().current_completion_snapshot.choices
+    assert "withheld" in first.message.content and second.message.content == RIGHT
+
+
+def test_a_refusal_does_not_hand_on_the_upstreams_key(proxy, upstream):
+    upstream.reply = Response("Unknown key secret-2", 401)
+    reply = proxy(upstream_key="secret-2").post(ROUTE, json=asking(RIGHT))
+    assert (reply.status_code, reply.text) == (401, "Unknown key [the upstream's key]")
 
 
 def test_a_client_that_leaves_frees_the_upstream_and_the_judge(proxy, upstream):

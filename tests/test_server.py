@@ -215,6 +215,8 @@ def test_a_system_message_reaches_a_model_whose_template_lacks_the_role(tmp_path
         ({"temperature": 1, "top_p": 0.9, "mirostat": 2}, "The request has top_p, mirostat, which"),
         ({"tool_choice": "required"}, "The request has tool_choice, which"),
         ({"response_format": {"type": "json_object"}}, "The request has response_format, which"),
+        ({"stream_options": {"continuous_usage_stats": True}}, "stream_options.continuous_usage_stats must be"),
+        ({"messages": [{"role": "user", "content": "Hello", "images": ["AAAA"]}]}, "messages[0].images is not text"),
         ({"max_tokens": 0}, "max_tokens must be greater than or equal to 1."),
         ({"temperature": "hot"}, "temperature must be a number."),
         ({"stop": [""]}, "stop[0] must not be empty."),
@@ -279,3 +281,16 @@ def test_a_request_is_counted_and_logged_in_one_line(detector, caplog, log_text)
     assert counted["rivalry_p_correct_count"] == counted["rivalry_unjudged_total unsuited"] == 1
     assert counted["rivalry_abstentions_total"] == 2 and counted["rivalry_queue_waiting"] == 0
     assert counted["rivalry_unfamiliar_total"] == sum(each["unfamiliar"] for each in reply.json())
+
+
+def test_a_withheld_replys_reason_does_not_quote_it(detector):
+    own = detector.ask(QUESTION, explain=False)[0].answer
+    client = TestClient(create_app(detector, ServerOptions(doubted="withhold")), base_url="http://localhost")
+    body = {"messages": [{"role": "user", "content": QUESTION}], "stop": own[len(own) // 2 :]}
+    reply = client.post("/v1/chat/completions", json=body).json()
+    assert reply["rivalry"]["withheld"] and own[:4] not in reply["rivalry"]["reason"]
+
+
+def test_a_context_that_the_detector_would_not_read_is_refused(http):
+    reply = http.post("/v1/score", json={"question": QUESTION, "context": "It is Lima.", "response": "Lima"})
+    assert reply.status_code == 400 and "no place for a context" in reply.json()["error"]["message"]

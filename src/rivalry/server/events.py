@@ -44,5 +44,7 @@ async def events_in(pieces: AsyncIterator[bytes]) -> AsyncIterator[Event]:
 
 
 def _parsed(raw: bytes) -> Event:
+    if raw.startswith(b"error:"):  # a field that clients skip, so they would take the cut reply for a whole one
+        return event({"error": json_object(raw[6:]) or {"message": raw[6:].decode(errors="replace").strip()}})
     data = b"\n".join(line[5:] for line in raw.split(b"\n") if line.startswith(b"data:"))
     return Event(raw.strip(b"\n") + b"\n\n", json_object(data))

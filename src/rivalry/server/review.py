@@ -17,6 +17,7 @@ from rivalry.server.refusals import Refusal, error_body
 from rivalry.settings.server import Action, ServerOptions
 
 _ENVELOPE = ("id", "object", "created", "model", "system_fingerprint")
+_CONSTRAINTS = ("json_schema", "grammar", "structured_outputs", "guided_")  # llama.cpp's and vLLM's own fields
 _QUIET_SECONDS = 5
 _WITHHELD = {
     "doubted": "This reply was withheld, because it may be wrong.",
@@ -49,7 +50,9 @@ class _Outcome:
     def as_dict(self) -> Json:
         verdict = self.verdict
         if self.is_withheld:
-            verdict = replace(verdict, judgement=replace(verdict.judgement, answer="", spans=[]))
+            # A detector's reason may quote the reply, or the answer that it was cut from.
+            reason = verdict.judgement.reason if verdict.cause in ("behind", "failed") else _WITHHELD[verdict.decision]
+            verdict = replace(verdict, judgement=replace(verdict.judgement, answer="", spans=[], reason=reason))
         return verdict.as_dict() | {"withheld": self.is_withheld}
 
     def in_place_of_text(self, index: int, key: str) -> Json:
@@ -65,7 +68,9 @@ class Review:
         self, request: Json, judge: Callable[[str], Awaitable[Verdict]], options: ServerOptions, exchange: Exchange
     ) -> None:
         self._judge, self._options, self._exchange = judge, options, exchange
-        self._is_prose = request.get("response_format") in (None, {"type": "text"})
+        is_constrained = any(value is not None and name.startswith(_CONSTRAINTS) for name, value in request.items())
+        self._is_prose = request.get("response_format") in (None, {"type": "text"}) and not is_constrained
+        self._count = count if isinstance(count := request.get("n"), int) else 1
         self.holds_back = "withhold" in (options.doubted, options.unjudged)
 
     async def whole(self, body: Json) -> tuple[Json, str]:
@@ -90,7 +95,8 @@ class Review:
             async for each in events:
                 if each.data and each.data.get("error"):
                     self._exchange.error = "The upstream reported an error midway."
-                    yield each.raw
+                    may_quote = self.holds_back and (seen.indices or choices_of(each.data))
+                    yield event(error_body(502, self._exchange.error)).raw if may_quote else each.raw
                     return
                 passing = seen.add(each)
                 if seen.is_done:
@@ -107,7 +113,7 @@ class Review:
             if not seen.is_whole:
                 raise Refusal(502, "The upstream's stream ended before the reply did.")
         except Refusal as refusal:
-            if not seen.is_whole:
+            if not seen.is_whole or len(seen.indices) < self._count:  # choices may come one after another
                 self._exchange.error = str(refusal)
                 yield event(error_body(refusal.status, str(refusal))).raw
                 return
@@ -155,6 +161,13 @@ class _Streamed:
         if not (choices := choices_of(chunk)):
             self._trailing += [chunk] * self.is_whole
             return None if self.is_whole else each
+        if (
+            self.is_whole
+            and chunk.get("usage")
+            and not any(c.get("finish_reason") or _says_something(c) for c in choices)
+        ):
+            self._trailing.append(chunk)  # some servers send the usage beside an empty choice
+            return None
         self._envelope = _only(chunk, *_ENVELOPE)
         for choice in choices:
             self.indices.add(index := _index(choice))
@@ -179,9 +192,11 @@ class _Streamed:
                 kept = _only(choice, "finish_reason", "stop_reason") if _says_something(choice) else choice
                 choice = kept | {"index": index, "delta": {"content": outcome.note} if outcome.note else {}}
             chunks.append(chunk | {"choices": [choice | ({"rivalry": outcome.as_dict()} if len(outcomes) > 1 else {})]})
-        chunks += self._trailing
         if any(each.is_withheld for each in outcomes.values()):
+            chunks += [chunk | {"choices": []} for chunk in self._trailing]
             chunks = [_only(chunk, *_ENVELOPE, "usage", "choices") for chunk in chunks]
+        else:
+            chunks += self._trailing
         fingerprint = _fingerprint(self._envelope, list(outcomes.values()))
         chunks = [chunk | {"system_fingerprint": fingerprint} for chunk in chunks]
         chunks[-1]["rivalry"] = next(iter(outcomes.values())).as_dict()
@@ -196,9 +211,17 @@ def choices_of(body: Json) -> list[Json]:
 def _released(held: list[Event], outcomes: dict[int, _Outcome]) -> list[bytes]:
     if not any(each.is_withheld for each in outcomes.values()):
         return [each.raw for each in held]
-    return [
+    # The openai client's helper fails unless the choices begin in their order.
+    chunks = [each.data for each in held if each.data and choices_of(each.data)]
+    openings = [
+        event(_only(chunk, *_ENVELOPE) | {"choices": [{"index": index, "delta": {}, "finish_reason": None}]}).raw
+        for chunk in chunks[:1]
+        for index in outcomes
+        if len(outcomes) > 1
+    ]
+    return openings + [
         event(_only(chunk, *_ENVELOPE) | {"choices": choices}).raw
-        for chunk in (each.data or {} for each in held)
+        for chunk in chunks
         if (choices := [choice for choice in choices_of(chunk) if not outcomes[_index(choice)].is_withheld])
     ]
 

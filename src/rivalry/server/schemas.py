@@ -77,10 +77,18 @@ def _identifier(value: Any) -> Any:
     return value
 
 
+def _absent(value: Any) -> Any:
+    if value:
+        raise ValueError("is not text, and the embedded model reads nothing else")
+    return value
+
+
 class _Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: Annotated[Any, AfterValidator(_content)] = None
     tool_calls: list[dict[str, Any]] | None = None
+    images: Annotated[Any, AfterValidator(_absent)] = None
+    audio: Annotated[Any, AfterValidator(_absent)] = None
 
 
 class _Fields(BaseModel):
@@ -123,8 +131,10 @@ class Item(_Fields):
         return self.columns | context | {"question": self.question or ""}
 
 
-class _StreamOptions(BaseModel):
+class _StreamOptions(_Fields):
     include_usage: bool | None = False
+    include_obfuscation: Literal[False] | None = None
+    continuous_usage_stats: Literal[False] | None = None
 
 
 class ChatRequest(BaseModel):

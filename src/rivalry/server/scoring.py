@@ -27,6 +27,8 @@ class Scorer:
         if is_list and not 0 < len(body) <= most:
             raise Refusal(413 if body else 400, f"This server takes 1 to {most} items at once.")
         items = [checked(Item, each, "items", n) for n, each in enumerate(body)] if is_list else [checked(Item, body)]
+        if any(item.context for item in items) and not self._reads_context():
+            raise RivalryError("This detector's prompt has no place for a context. Leave that out.")
         jobs = [
             Job[Item, Judgement](each, rough_tokens([each.messages or each.fields, each.response])) for each in items
         ]
@@ -36,6 +38,9 @@ class Scorer:
             raise RivalryError(verdicts[0].judgement.reason)
         scored = [{"id": item.id} | verdict.as_dict() for item, verdict in zip(items, verdicts, strict=True)]
         return scored if is_list else scored[0]
+
+    def _reads_context(self) -> bool:
+        return self._detector.card.kind == "reading" or "context" in self._detector.model.prompt.other_columns
 
     def _ask(self, items: list[Item]) -> list[Judgement]:
         questions, answers = [item.fields for item in items], [item.response for item in items]

@@ -81,7 +81,10 @@ class Upstream:
 
     async def _as_it_is(self, reply: httpx.Response, exchange: Exchange) -> Response:
         with self._worded(exchange):
-            return _with_headers(Response(await reply.aread(), reply.status_code), reply)
+            body = await reply.aread()
+        if reply.status_code in (401, 403) and (key := self._options.upstream_key):  # a refusal may quote the key
+            body = body.replace(key.encode(), b"[the upstream's key]")
+        return _with_headers(Response(body, reply.status_code), reply)
 
     async def _pieces(self, reply: httpx.Response, exchange: Exchange) -> AsyncIterator[bytes]:
         with self._worded(exchange):
