@@ -49,12 +49,12 @@ def metrics(client):
 
 
 @contextmanager
-def sending(address, body, key="none"):
-    """A chat request whose client leaves at the end of the block."""
+def sending(address, body, key="none", route="/v1/chat/completions"):
+    """A request whose client leaves at the end of the block."""
     data = json.dumps(body)
-    head = f"Host: localhost\r\nAuthorization: Bearer {key}\r\nContent-Length: {len(data)}"
+    head = f"Host: localhost\r\nAuthorization: Bearer {key}\r\nContent-Type: application/json\r\nContent-Length: {len(data)}"
     with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2]))) as connection:
-        connection.sendall(f"POST /v1/chat/completions HTTP/1.1\r\n{head}\r\n\r\n{data}".encode())
+        connection.sendall(f"POST {route} HTTP/1.1\r\n{head}\r\n\r\n{data}".encode())
         yield connection
 
 

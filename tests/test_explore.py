@@ -2,13 +2,17 @@
 
 import shutil
 import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import numpy as np
 import pandas as pd
 import pytest
 import tiny
 from fastapi.testclient import TestClient
 from reference import Reference
+from serving import running, sending, until
 from test_contest import ANSWERS, TEXT, lead_by_hooks, rotation_sae
 
 import rivalry
@@ -104,6 +108,7 @@ def test_it_has_the_servers_guards(llama):
         ({"typed": TYPED | {"second": " "}}, "Name both answers"),
         ({"typed": TYPED | {"second": TYPED["first"]}}, "two answers that differ"),
         ({"typed": {"text": "word " * 40}}, "raise --max-prompt-tokens"),
+        ({"typed": {"text": "Hi", "first": "word " * 40, "second": "no"}}, "An answer has"),
         ({"typed": TYPED, "axis": "features-7", "strength": 0.1}, "no axis"),
         ({"typed": TYPED, "strength": 9}, "strength"),
         ({"typed": TYPED, "scalings": [{"layer": 1, "feature": 2, "position": 3, "factor": 0}]}, "no feature 1/2"),
@@ -129,3 +134,23 @@ def test_the_command_refuses_before_it_serves(study, llama, tmp_path, capsys, mo
         for cause, arguments in refusals.items():
             assert main(["explore", *arguments]) == 2 and cause in capsys.readouterr().err
     assert main(["explore", *free, "--model", str(moved)]) == 0 and "Open http://127.0.0.1:" in capsys.readouterr().err
+
+
+def test_a_closed_pages_request_leaves_the_queue(llama, monkeypatch):
+    queued, goes_on = [], threading.Event()
+
+    class Watched(ThreadPoolExecutor):
+        def submit(self, work):
+            super().submit(goes_on.wait)
+            queued.append(super().submit(work))
+            return queued[-1]
+
+    monkeypatch.setattr("rivalry.explore.app.ThreadPoolExecutor", Watched)
+    with running(client_of(model=llama, sae="none").app) as address:
+        try:
+            with sending(address, TYPED, route="/api/contest"):
+                until(lambda: queued)
+            until(queued[0].cancelled)
+        finally:
+            goes_on.set()
+        assert httpx.post(f"{address}/api/contest", json=TYPED, timeout=120, trust_env=False).status_code == 200

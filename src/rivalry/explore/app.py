@@ -21,6 +21,7 @@ from rivalry.explore.requests import Form, Move, Search, Typed
 from rivalry.explore.scene import Scene
 from rivalry.explore.subject import Subject, load_subject
 from rivalry.explore.suggestions import Suggestion, suggestions
+from rivalry.server.exchanges import Leaving
 from rivalry.server.guards import guard
 from rivalry.settings.explore import ExploreOptions
 
@@ -53,6 +54,7 @@ def serve(run: Path | None, options: ExploreOptions) -> None:
 def create_app(subject: Subject, options: ExploreOptions) -> FastAPI:
     """The live page as an ASGI application."""
     app, html = FastAPI(openapi_url=None), drawing.page()
+    app.add_middleware(Leaving)  # which takes a closed page's request out of the model's queue
     guard(app, options)
     scene = lru_cache(_KEPT_SCENES)(partial(Scene, subject, options))
     drawn = lru_cache(_KEPT_SCENES)(drawing.contest_parts)

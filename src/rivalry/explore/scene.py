@@ -40,6 +40,11 @@ class Scene:
                 f"The prompt has {len(prompt):,} tokens, and this page takes {options.max_prompt_tokens:,}. "
                 "Shorten it, or raise --max-prompt-tokens."
             )
+        sizes = [len(subject.model.encode([each])[0]) for each in (typed.first, typed.second) if each.strip()]
+        if (longest := max(sizes, default=0)) > options.max_prompt_tokens:
+            raise RivalryError(
+                f"An answer has {longest:,} tokens, and this page takes {options.max_prompt_tokens:,}. Shorten it."
+            )
         self._answers = _answers(subject, prompt, typed)
         self.contest = explain(subject.model, self._text, subject.saes, self._answers, count=options.count)
         self.outcome = lru_cache(_KEPT_OUTCOMES)(self._outcome)
