@@ -10,7 +10,7 @@ from reference import Reference
 from scipy.stats import chi2_contingency
 
 from rivalry import Model, Request, RivalryError, explain
-from rivalry.answering.chat import replies
+from rivalry.answering.chat import reply_so_far
 from rivalry.answering.lens import direct_effect
 from rivalry.answering.model import _conflict
 from rivalry.answering.steering import steer
@@ -243,14 +243,13 @@ def test_a_sign_before_an_answer_is_not_its_confidence(llama):
 
 
 @pytest.mark.parametrize(("written", "reply"), [("Rome?</think>\nLima", "Lima"), ("Rome, or", "")])
-def test_a_reply_leaves_out_a_thought_that_the_template_opened(tmp_path, monkeypatch, written, reply):
+def test_a_reply_leaves_out_a_thought_that_the_template_opened(tmp_path, written, reply):
     (tiny.save_model(tmp_path) / "chat_template.jinja").write_text("{{ messages[0].content }}<think>\n")
     model, asked = Model(tmp_path), [{"role": "user", "content": "Where?"}]
     with pytest.raises(RivalryError, match="opening a thought"):
         explain(model, asked)
     said = model.generate([Request(asked, forced=written)], len(model.encode_after([5], written)))
-    monkeypatch.setattr(model, "generate", lambda *_, **__: said)
-    assert replies(model, [(asked, 20)])[0].text == reply
+    assert reply_so_far(model, said[0]).text == reply
 
 
 def test_a_space_at_the_end_of_a_prompt_changes_no_answer(llama):

@@ -11,7 +11,7 @@ from rivalry.answering.model import Model
 from rivalry.answering.texts import CLOSES_A_THOUGHT, ENDS_IN_A_THOUGHT, OPENS_A_THOUGHT
 from rivalry.engine.checkpoint import Checkpoint
 from rivalry.engine.loading import load_tokenizer
-from rivalry.engine.records import Conversation, Generation, Request
+from rivalry.engine.records import Conversation, Generation
 from rivalry.engine.tokens import STAND_IN, render
 from rivalry.errors import RivalryError
 from rivalry.questions.conversations import Turn
@@ -29,12 +29,6 @@ class Reply:
     tokens: int
     ending: Literal["stop", "length"] | None
     """None while it is being written."""
-
-
-def replies(model: Model, requests: Sequence[tuple[Conversation, int]]) -> list[Reply]:
-    """For each conversation and its token limit, the greedy reply."""
-    written = model.generate([Request(each, max_tokens=limit) for each, limit in requests], log_probs=False)
-    return [reply_so_far(model, said) for said in written]
 
 
 def reply_so_far(model: Model, said: Generation, stop: Sequence[str] = (), one_line: bool = False) -> Reply:

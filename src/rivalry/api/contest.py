@@ -82,7 +82,7 @@ def explain_as_typed(typed: str, answers: Sequence[str] | None, options: Explain
     text: Text = model.render(typed) if options.question else typed.rstrip(" ")
     text = [{"role": "user", "content": typed}] if options.chat else text
     (prompt,) = model.encode([text])  # a text that is too long is refused before any SAE is trained
-    answers = answers and (_spaced_if_likelier(model, prompt, answers, 1) or answers)
+    answers = answers and (spaced_if_likelier(model, prompt, answers) or answers)
     layers, source = options.layers or (None if options.sae else spread_layers(model.depth)), options.sae
     folder = source or default_saes(options.model_dump(include={"model", "layers", *MachineOptions.model_fields}))
     saes = None if source == "none" else SaeSource(folder, model.checkpoint, layers, options.sae_ids)
@@ -96,7 +96,8 @@ def precise_model(model: Any, device: str = "auto", dtype: str = "auto", trust_r
     return Model(model, dtype=dtype, device=device, trust_remote_code=trust_remote_code)
 
 
-def _spaced_if_likelier(model: Model, prompt: list[int], answers: Sequence[str], factor: float) -> list[str] | None:
+def spaced_if_likelier(model: Model, prompt: list[int], answers: Sequence[str], factor: float = 1) -> list[str] | None:
+    """The answers with a space before them, if that makes them `factor` times as likely."""
     spaced = [each if each[:1].isspace() else f" {each}" for each in answers]
     if spaced == list(answers) or not all(answers):
         return None
@@ -112,7 +113,7 @@ def _notes(model: Model, prompt: list[int], weighed: list[Continuation], named: 
         ),
         "The text ends in a space, which most answers' first token would start with.": model.decode(prompt)[-1:] == " ",
         "These answers are far likelier with a space before them.": (
-            named and _spaced_if_likelier(model, prompt, [each.text for each in weighed], _SPACE_MATTERS)
+            named and spaced_if_likelier(model, prompt, [each.text for each in weighed], _SPACE_MATTERS)
         ),
         "One answer is the start of the other, and so can't be less likely. End both with a full stop or a line break.": (
             longer[: len(shorter)] == shorter

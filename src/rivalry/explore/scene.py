@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rivalry.answering.contest import named_answers
-from rivalry.api.contest import explain
+from rivalry.api.contest import explain, spaced_if_likelier
 from rivalry.engine.interventions import Clamp, Intervention
 from rivalry.engine.records import Text
 from rivalry.errors import RivalryError
@@ -135,8 +134,4 @@ def _answers(subject: Subject, prompt: list[int], typed: Typed) -> tuple[str, ..
     given = tuple(each for each in (typed.first, typed.second) if each.strip())
     if len(given) == 1:
         raise RivalryError("Name both answers, or leave both to the model.")
-    spaced = tuple(each if each[0].isspace() else f" {each}" for each in given)
-    if spaced == given:
-        return given or None
-    chances = [each.probability for each in named_answers(subject.model, prompt, [*given, *spaced])]
-    return spaced if sum(chances[2:]) > sum(chances[:2]) else given
+    return tuple(spaced_if_likelier(subject.model, prompt, given) or given) or None

@@ -64,7 +64,7 @@ class Log:
         if isinstance(source, str | Path):
             self.name, rows = Path(source).name, FileRows(Path(source).expanduser(), heads_a_log)
         else:
-            self.name, rows = "the log", list(rows_from_python(source, heads_a_log))
+            self.name, rows = "the table", list(rows_from_python(source, heads_a_log))
         self.header = header = Header(self.name, rows)
         self._columns = columns
         asked = self._choose(columns.question, names.LOGGED_QUESTION, "--question-column")
