@@ -13,7 +13,7 @@ import numpy as np
 
 from rivalry.stats.shares import design_effect, p_value_below
 
-_SHARES_ANSWERED = np.concatenate([np.geomspace(0.01, 0.25, 24, endpoint=False), np.linspace(0.25, 1, 31)])
+_SHARES_ANSWERED = np.concatenate([np.geomspace(0.01, 0.25, 48, endpoint=False), np.linspace(0.25, 1, 76)])
 
 
 @dataclass(frozen=True)
