@@ -22,10 +22,11 @@ import rivalry
 from rivalry.answering.tracing import PLACES
 from rivalry.detector.budget import BudgetTest, Scored, clears
 from rivalry.detector.short.fitting import Fitting
-from rivalry.detector.short.predictor import fit_predictor, weigh
+from rivalry.detector.short.predictor import fit_predictor
+from rivalry.detector.short.probe import weigh
 from rivalry.detector.short.signals import token_statistics
 from rivalry.detector.split import FITTING, HELD_OUT
-from rivalry.questions.grading import answer_classes, grade
+from rivalry.questions.grading import answer_classes
 from rivalry.results.detector_card import OWN_CONFIDENCE
 from rivalry.settings.fit import FitOptions
 from rivalry.stats import bootstrap
@@ -60,7 +61,8 @@ class Data:
     def __init__(self, detector, questions, limit=None):
         card = detector.card
         options = {"model": card.model.name, "dtype": card.model.dtype, "questions": questions, "prompt": card.prompt}
-        labelled = Fitting(FitOptions(**options, limit=limit, seed=card.identity["seed"], out="unused")).labelled
+        self.options = FitOptions(**options, limit=limit, seed=card.identity["seed"], out="unused")
+        labelled = Fitting(self.options).labelled
         self.questions, self.texts = labelled.questions, labelled.texts
         self.evidence, self.right = labelled.evidence, labelled.right
         self.groups = codes([question.group for question in self.questions], len(self.texts))
@@ -68,6 +70,12 @@ class Data:
         self.fitting, self.held = map(labelled.split.rows, (FITTING, HELD_OUT))
         self.confidences = {name: self.evidence.table[column].to_numpy() for column, name in OWN_CONFIDENCE.items()}
         self.prediction = detector.scorer.predictor.predict(self.evidence, self.texts)
+
+    def refit(self, rows):
+        """A predictor that is fitted on some rows alone, and on variants of them."""
+        fitting = Fitting(self.options)
+        variants = fitting.labeller.variants(fitting.labelled, rows)
+        return fit_predictor(fitting.labelled.examples(rows), *variants, fitting.depths)
 
     def compare(self, name, scores, rows, ours=None):
         """One table row: a signal on `rows`, and the detector's ranking error as a share of its own, paired."""
@@ -183,9 +191,7 @@ def error_budget(detector, data, options):
     for name, scores in ({"detector": data.prediction.probabilities} | data.confidences).items():
         print(f"Calibration error, {name}: {calibration_error(scores[data.held], right[data.held]):.3f}")
     ours = data.prediction.promised_scores
-    ours[fitting] = fit_predictor(data.evidence.rows(fitting), data.texts[fitting], right[fitting], subjects[fitting])[
-        1
-    ]
+    ours[fitting] = data.refit(fitting)[1]
     for name, scores in ({"detector": ours} | data.confidences).items():
         outcomes = {0.3: [], 0.2: [], 0.1: []}
         for _ in range(200):
@@ -204,7 +210,7 @@ def relations(detector, data, options):
     ours, unfamiliar = np.zeros((2, len(data.right)))
     for fold in range(4):
         rows, left_out = data.fitting[data.groups[data.fitting] % 4 != fold], np.flatnonzero(data.groups % 4 == fold)
-        predictor, _ = fit_predictor(data.evidence.rows(rows), data.texts[rows], data.right[rows], data.subjects[rows])
+        predictor, _ = data.refit(rows)
         prediction = predictor.predict(data.evidence.rows(left_out), data.texts[left_out])
         ours[left_out], unfamiliar[left_out] = prediction.probabilities, prediction.unfamiliar
     held = data.held
@@ -237,25 +243,6 @@ def cost(detector, data, options):
     print(f"Greedy answers {greedy:.1f} ms, scored {scored:.1f} ms: {scored / greedy:.3f} times")
 
 
-def foreign(detector, data, options):
-    """Answers made elsewhere: a gold answer for half of the questions, and another question's for the rest."""
-    rows, random = data.held[:300], np.random.default_rng(0)
-    sources = [
-        row if n % 2 else random.choice(np.flatnonzero(data.groups == data.groups[row])) for n, row in enumerate(rows)
-    ]
-    given = [data.questions[row].answers[0] for row in sources]
-    judged = detector.ask(data.texts[rows].tolist(), given, explain=False, strict=False)
-    kept = [
-        (j.p_correct, grade(j.question, j.answer, data.questions[row].answers))
-        for j, row in zip(judged, rows, strict=True)
-        if j.p_correct is not None
-    ]
-    scores, right = map(np.array, zip(*kept, strict=True))
-    print(
-        f"{len(kept)} given answers: AUROC {auroc(scores, right):.3f}; above 0.5 on {(scores[~right] > 0.5).mean():.1%} of the wrong and {(scores[right] > 0.5).mean():.1%} of the right"
-    )
-
-
 def export(detector, data, options):
     """Held-out questions with this project's signals, for benchmarks/polygraph.py."""
     rows, table = data.held[:SAMPLED], data.evidence.table
@@ -275,7 +262,7 @@ def export(detector, data, options):
     Path("held_out_questions.json").write_text(json.dumps({"model": detector.card.model.name, "items": items}))
 
 
-MEASURES = {each.__name__: each for each in (peers, parts, error_budget, relations, transfer, cost, foreign, export)}
+MEASURES = {each.__name__: each for each in (peers, parts, error_budget, relations, transfer, cost, export)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

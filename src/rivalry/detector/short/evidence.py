@@ -48,6 +48,10 @@ class Evidence:
         """Some of the answers."""
         return Evidence(self.table.iloc[chosen], self.all_directions, self.all_sizes)
 
+    def plus(self, other: "Evidence") -> "Evidence":
+        """These answers, and then others that were gathered into the same arrays."""
+        return Evidence(pd.concat([self.table, other.table]), self.all_directions, self.all_sizes) if other else self
+
     def directions(self, place: int, layer_place: int) -> np.ndarray:
         """[answers, width] at one site, without their sizes."""
         return self.all_directions[self.table.index, place, layer_place]
@@ -80,38 +84,49 @@ def from_traces(traces: Sequence[Trace]) -> Evidence:
     return Evidence(pd.DataFrame(rows), (states / sizes[..., None]).astype(np.float16), sizes)
 
 
-def gather(
-    get_workers: Callable[[], Workers],
-    fields: Sequence[dict[str, str]],
-    layers: list[int],
-    source: str,
-    on_answers: Callable[[list[str]], None],
-) -> Evidence:
-    """Trace each question's greedy answer. `source` names the model and prompt for the cache.
+class Gatherer:
+    """Traces greedy answers, in any number of calls, into one pair of arrays.
 
-    `on_answers` gets the answers of each shard, in order, as soon as they are known.
+    `source` names the model and prompt for the cache. `capacity` is the most answers that it will be asked for.
     """
-    stages = Stages(cache_root() / "traces" / digest(FORMAT, source, layers))
-    shards = [(digest(shard), shard) for shard in in_shards(fields, _SHARD)]
-    tables: list[pd.DataFrame] = []
-    arrays: dict[str, np.ndarray] = {}
-    with stages.locked(wait=True):  # another fit may be using the same cache
-        missing = {name: shard for name, shard in shards if not stages.holds(name)}
-        jobs = [partial(_trace_shard, shard=shard, layers=layers) for shard in missing.values()]
-        workers = get_workers() if jobs else None
-        with progress.bar("Answering questions", sum(map(len, missing.values()))) as advance:
-            traced = workers.map(jobs, advance) if workers else iter(())
-            for number, (name, shard) in enumerate(shards):
-                if missing.pop(name, None):
-                    stages.write([name], islice(traced, 1))
-                part = stages.read(name)
-                tables.append(part.tables["answers"])
-                for key, array in part.arrays.items():
-                    if key not in arrays:
-                        arrays[key] = np.empty((len(fields), *array.shape[1:]), array.dtype)
-                    arrays[key][number * _SHARD :][: len(shard)] = array
-                on_answers(tables[-1]["answer"].tolist())
-    return Evidence(pd.concat(tables, ignore_index=True), arrays["directions"], arrays["sizes"])
+
+    def __init__(self, get_workers: Callable[[], Workers], layers: list[int], source: str, capacity: int) -> None:
+        self._get_workers, self._layers, self._capacity = get_workers, layers, capacity
+        self._stages = Stages(cache_root() / "traces" / digest(FORMAT, source, layers))
+        self._arrays: dict[str, np.ndarray] = {}
+        self._filled = 0
+
+    def gather(
+        self, fields: Sequence[dict[str, str]], title: str, on_answers: Callable[[list[str]], None] | None = None
+    ) -> Evidence:
+        """`on_answers` gets the answers of each shard, in order, as soon as they are known."""
+        stages, shards = self._stages, [(digest(shard), shard) for shard in in_shards(fields, _SHARD)]
+        tables: list[pd.DataFrame] = []
+        with stages.locked(wait=True):  # another fit may be using the same cache
+            missing = {name: shard for name, shard in shards if not stages.holds(name)}
+            jobs = [partial(_trace_shard, shard=shard, layers=self._layers) for shard in missing.values()]
+            workers = self._get_workers() if jobs else None
+            with progress.bar(title, sum(map(len, missing.values()))) as advance:
+                traced = workers.map(jobs, advance) if workers else iter(())
+                for name, _ in shards:
+                    if missing.pop(name, None):
+                        stages.write([name], islice(traced, 1))
+                    tables.append(self._keep(stages.read(name)))
+                    if on_answers:
+                        on_answers(tables[-1]["answer"].tolist())
+        table = pd.concat(tables) if tables else pd.DataFrame({"answer": []}, index=np.arange(0))
+        return Evidence(table, self._arrays["directions"], self._arrays["sizes"])
+
+    def _keep(self, part: Stage) -> pd.DataFrame:
+        """Its table, indexed by the rows that its states now have."""
+        table = part.tables["answers"]
+        rows = np.arange(len(table)) + self._filled
+        for key, array in part.arrays.items():
+            if key not in self._arrays:
+                self._arrays[key] = np.empty((self._capacity, *array.shape[1:]), array.dtype)
+            self._arrays[key][rows] = array
+        self._filled += len(table)
+        return table.set_index(rows)
 
 
 def _trace_shard(model: Model, shard: Sequence[dict[str, str]], layers: list[int], advance: progress.Advance) -> Stage:

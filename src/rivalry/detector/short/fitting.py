@@ -2,13 +2,12 @@
 
 1. Answer each question, and grade the answer. With no gold answers, ask whether sampled answers agree with it.
 2. Split by subject: three fifths fit the predictor, one sets the error budget, and one is held out.
-3. Train an SAE for explanations on the fitting part's activations, unless one was given.
-4. Measure on the held-out part.
+3. Add reworded and invented questions to the fitting part, and fit the predictor.
+4. Train an SAE for explanations on the fitting part's activations, unless one was given.
+5. Measure on the held-out part.
 """
 
-from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import chain
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -16,21 +15,21 @@ import torch
 from safetensors.numpy import save
 
 from rivalry import progress
-from rivalry.answering.model import Model
 from rivalry.answering.tracing import PLACES
 from rivalry.detector.budget import Scored, clears
 from rivalry.detector.measuring import measure
-from rivalry.detector.short.evidence import Evidence, gather, probed_layers
+from rivalry.detector.short.evidence import Evidence, probed_layers
 from rivalry.detector.short.explanation import label_features
-from rivalry.detector.short.predictor import FOLDS, Prediction, fit_predictor
+from rivalry.detector.short.labelling import Labelled, Labeller
+from rivalry.detector.short.predictor import Prediction, fit_predictor
+from rivalry.detector.short.states import FOLDS
 from rivalry.detector.short.system_message import prompt_with_system
-from rivalry.detector.split import BUDGET, FITTING, HELD_OUT, Split, split_by_subject
+from rivalry.detector.split import BUDGET, FITTING, HELD_OUT, split_by_subject
 from rivalry.detector.thresholds import as_arrays, budget_for
 from rivalry.errors import RivalryError
 from rivalry.inputs.inputs import Inputs, library_versions
 from rivalry.inputs.objects import NO_OBJECTS, Objects
-from rivalry.questions.grading import Grader, grade, grader_name, misgrading_note, same_answer
-from rivalry.questions.table import Question
+from rivalry.questions.grading import Grader, grade, grader_name
 from rivalry.results.detector import CARD, FittedDetector, damaged_part, read_card, weights_digest
 from rivalry.results.detector_card import (
     OWN_CONFIDENCE,
@@ -48,28 +47,10 @@ from rivalry.settings.fit import FitOptions
 from rivalry.stats.measures import prompt_rivalry, rankable
 from rivalry.store.digests import digest
 from rivalry.store.files import FORMAT, name_differences
-from rivalry.workers.local import in_shards
 
 _FEWEST_OF_EACH = {FITTING: 15, BUDGET: 2, HELD_OUT: 2}
 _FEWEST_QUESTIONS = 60
-_SAMPLES = 10
-_SHARD = 500
 _EXPLAINED_DEPTH = 0.8
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """The questions that could be labelled, what the model did on them, and whether it was right."""
-
-    questions: list[Question]
-    evidence: Evidence
-    right: np.ndarray
-    split: Split
-
-    @cached_property
-    def texts(self) -> np.ndarray:
-        """The questions' texts, as an array that rows can index."""
-        return np.array([question.text for question in self.questions], dtype=object)
 
 
 class Fitting:
@@ -99,6 +80,8 @@ class Fitting:
         saes = inputs.given_saes(options.model_copy(update={"layers": (self._sae_layer,)})) if options.sae else None
         self._given_sae = saes.load(self._sae_layer) if saes else None
         self._add_bos = bool(self._given_sae and self._given_sae.needs_bos)
+        self.depths = [(layer + 1) / checkpoint.depth for layer in self.layers]
+        self.labeller = Labeller(inputs, options, self.layers, self._add_bos, self.predicts, grader or grade)
         self.identity = inputs.identity(saes, grader_name(grader)) | {
             "split": f"by {split.by}, {digest(split.parts.tolist(), split.subjects.tolist())}"
         }
@@ -124,38 +107,21 @@ class Fitting:
     @cached_property
     def labelled(self) -> Labelled:
         """The model's work, which the cache keeps, and its grades."""
-        checkpoint = self.inputs.checkpoint
-        source = digest(
-            checkpoint.revision, checkpoint.dtype, self.inputs.prompt, self.options.answer_tokens, self._add_bos
-        )
-        labels: list[bool | None] = []
-
-        def on_answers(answers: list[str]) -> None:
-            if self.predicts == "correct":
-                labels.extend(self._grades(len(labels), answers))
-
-        fields = [question.fields for question in self.questions]
-        evidence = gather(partial(self.inputs.workers, self._add_bos), fields, self.layers, source, on_answers)
-        if self.predicts == "agreement":
-            labels.extend(self._agreement(fields, evidence.table["answer"].tolist()))
-        kept = np.flatnonzero([label is not None for label in labels])
-        right = np.array([labels[row] for row in kept], dtype=bool)
-        return Labelled([self.questions[row] for row in kept], evidence.rows(kept), right, self._split.keeping(kept))
+        return self.labeller.label(self.questions, self._split)
 
     def fit(self) -> FittedDetector:
         """Fit and measure the detector. Nothing is written but the cache."""
         options, checkpoint = self.options, self.inputs.checkpoint
         progress.note(self.inputs.question_set.describe())
         data = self.labelled
-        self.inputs.close()  # the probes need the memory that the model holds
         self._check_counts(data)
+        reworded, invented = self.labeller.variants(data, data.split.rows(FITTING))
+        self.inputs.close()  # the probes need the memory that the model holds
         texts, right, subjects = data.texts, data.right, data.split.subjects
         fitting, setting, held = map(data.split.rows, (FITTING, BUDGET, HELD_OUT))
         fitted_on = data.evidence.rows(fitting)
-        with progress.bar("Fitting probes", len(PLACES) * len(self.layers) + FOLDS) as advance:
-            predictor, as_if_unseen = fit_predictor(
-                fitted_on, texts[fitting], right[fitting], subjects[fitting], advance
-            )
+        with progress.bar("Fitting probes", len(PLACES) * len(self.layers) + FOLDS + 1) as advance:
+            predictor, as_if_unseen = fit_predictor(data.examples(fitting), reworded, invented, self.depths, advance)
         on_setting, on_held = (predictor.predict(data.evidence.rows(rows), texts[rows]) for rows in (setting, held))
         parts = {
             FITTING: Scored(as_if_unseen, right[fitting], subjects[fitting]),
@@ -196,26 +162,6 @@ class Fitting:
             versions=library_versions(),
         )
         return FittedDetector(card, predictor.arrays, as_arrays(parts), table, sae, labels)
-
-    def _grades(self, start: int, answers: list[str]) -> list[bool | None]:
-        """Of the answers to the questions from `start` on. The first ones show whether grading works at all."""
-        questions = self.questions[start : start + len(answers)]
-        texts, golds = [question.text for question in questions], [question.answers for question in questions]
-        grades = list(map(self._grader or grade, texts, answers, golds))
-        if start == 0 and (note := misgrading_note(texts, answers, golds, grades)):
-            progress.note(note)
-        return grades
-
-    def _agreement(self, fields: list[dict[str, str]], answers: list[str]) -> list[bool]:
-        respond = partial(Model.respond, n=_SAMPLES, seed=self.options.seed, whole_answers=True)
-        workers = self.inputs.workers(self._add_bos)
-        jobs = (partial(respond, questions=shard) for shard in in_shards(fields, _SHARD))
-        with progress.bar("Sampling answers", len(fields)) as advance:
-            responses = chain.from_iterable(workers.map(jobs, advance))
-            return [
-                2 * sum(same_answer(each, answer, question.text) for each in response.sampled_answers or ()) >= _SAMPLES
-                for question, answer, response in zip(self.questions, answers, responses, strict=True)
-            ]
 
     def _check_counts(self, data: Labelled) -> None:
         if not len(data.right):

@@ -8,8 +8,10 @@ import pandas as pd
 
 from rivalry.questions.keys import normalise
 
+Texts = Sequence[str] | np.ndarray
 
-def token_statistics(table: pd.DataFrame, questions: Sequence[str] | np.ndarray) -> np.ndarray:
+
+def token_statistics(table: pd.DataFrame, questions: Texts) -> np.ndarray:
     """[answers, statistics]. Stored detectors rely on this order."""
     rows = [_of_answer(said, question) for said, question in zip(table.itertuples(), questions, strict=True)]
     chances, others = (np.array(part, dtype=np.float64) for part in zip(*rows, strict=True))
