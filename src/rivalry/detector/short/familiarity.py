@@ -1,7 +1,8 @@
 """Whether a question is on a topic that the detector was fitted on.
 
 Late in the model, the states around an answer hold what was asked, and little of how it was put. A question is
-unfamiliar where those states resemble no fitted question's.
+unfamiliar where those states resemble no fitted question's. So is one in another script, which a model may not read
+at all, and answer with any familiar word.
 """
 
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rivalry.detector.short.evidence import Evidence
+from rivalry.detector.short.signals import Texts
 from rivalry.detector.short.states import Arrays, blocks, joined, scaling_at
 
 _PLACES = ("prompt end", "answer start", "answer end")
@@ -19,7 +21,7 @@ _KNOWN = 8192
 _UNFAMILIAR_SHARE = 0.02
 
 
-def fit_familiarity(evidence: Evidence, subjects: np.ndarray, depths: Sequence[float]) -> Arrays:
+def fit_familiarity(evidence: Evidence, questions: Texts, subjects: np.ndarray, depths: Sequence[float]) -> Arrays:
     """The answers' order must be random."""
     from sklearn.utils.extmath import randomized_svd
 
@@ -28,6 +30,7 @@ def fit_familiarity(evidence: Evidence, subjects: np.ndarray, depths: Sequence[f
     states = joined(evidence.rows(slice(count)), arrays)
     axes = randomized_svd(states, min(_COMPONENTS, *states.shape), n_iter=1, random_state=0)[2]
     arrays["axes"] = np.ascontiguousarray(axes.T, np.float16)
+    arrays["letters"] = np.array(sorted({letter for text in questions for letter in _letters(text)}), dtype=int)
     topics = _topics(evidence, arrays)
     arrays["known"] = topics[:_KNOWN].astype(np.float16)
     nearest = []
@@ -39,11 +42,13 @@ def fit_familiarity(evidence: Evidence, subjects: np.ndarray, depths: Sequence[f
     return arrays | {"least_likeness": np.quantile(np.concatenate(nearest), [_UNFAMILIAR_SHARE])}
 
 
-def is_unfamiliar(evidence: Evidence, arrays: Arrays) -> np.ndarray:
+def is_unfamiliar(evidence: Evidence, questions: Texts, arrays: Arrays) -> np.ndarray:
     """For each answer."""
     topics = _topics(evidence, arrays)
     nearest = [(topics[rows] @ arrays["known"].T).max(axis=1) for rows in blocks(len(topics))]
-    return np.concatenate(nearest) < arrays["least_likeness"]
+    known = set(arrays["letters"].tolist())
+    foreign = [2 * sum(each not in known for each in letters) > len(letters) for letters in map(_letters, questions)]
+    return (np.concatenate(nearest) < arrays["least_likeness"]) | foreign
 
 
 def is_unfamiliar_in_format_1(evidence: Evidence, arrays: Arrays) -> np.ndarray:
@@ -52,6 +57,10 @@ def is_unfamiliar_in_format_1(evidence: Evidence, arrays: Arrays) -> np.ndarray:
     topics, known = scaled @ arrays["axes"][0], arrays["topics"]
     nearest = [(np.square(known).sum(axis=1) - 2 * topics[rows] @ known.T).min(axis=1) for rows in blocks(len(topics))]
     return np.square(scaled).sum(axis=1) + np.concatenate(nearest) > arrays["farthest"]
+
+
+def _letters(text: str) -> list[int]:
+    return [ord(each) for each in text.casefold() if each.isalpha()]
 
 
 def _topics(evidence: Evidence, arrays: Arrays) -> np.ndarray:

@@ -73,7 +73,9 @@ class Predictor:
         parts, old = self._parts, self._format_1
         return Prediction(
             discounted(probabilities(evidence, questions, parts["probe"]), evidence, parts["soundness"]),
-            is_unfamiliar_in_format_1(evidence, old) if old else is_unfamiliar(evidence, parts["familiarity"]),
+            is_unfamiliar_in_format_1(evidence, old)
+            if old
+            else is_unfamiliar(evidence, questions, parts["familiarity"]),
         )
 
 
@@ -91,6 +93,7 @@ def fit_predictor(
     for fold, arrays in enumerate(by_fold):
         rows = np.flatnonzero(asked.subjects % FOLDS == fold)
         unseen[rows] = discounted(unseen[rows], asked.evidence.rows(rows), arrays)
-    parts = {"probe": probe, "soundness": whole, "familiarity": fit_familiarity(real.evidence, real.subjects, depths)}
+    familiarity = fit_familiarity(real.evidence, real.texts, real.subjects, depths)
+    parts = {"probe": probe, "soundness": whole, "familiarity": familiarity}
     advance(1)
     return Predictor({f"{part}.{name}": each[name] for part, each in parts.items() for name in each}), unseen
