@@ -30,7 +30,7 @@ from rivalry.errors import RivalryError
 from rivalry.inputs.inputs import Inputs, library_versions
 from rivalry.inputs.objects import NO_OBJECTS, Objects
 from rivalry.questions.grading import Grader, grade, grader_name
-from rivalry.results.detector import CARD, FittedDetector, damaged_part, read_card, weights_digest
+from rivalry.results.detector import CARD, FittedDetector, holds_detector, read_card, weights_digest
 from rivalry.results.detector_card import (
     OWN_CONFIDENCE,
     ExplainingSae,
@@ -46,7 +46,7 @@ from rivalry.sae.training import train_topk
 from rivalry.settings.fit import FitOptions
 from rivalry.stats.measures import prompt_rivalry, rankable
 from rivalry.store.digests import digest
-from rivalry.store.files import FORMAT, name_differences
+from rivalry.store.files import FORMAT
 
 _FEWEST_OF_EACH = {FITTING: 15, BUDGET: 2, HELD_OUT: 2}
 _FEWEST_QUESTIONS = 60
@@ -89,20 +89,11 @@ class Fitting:
     def is_stored(self) -> bool:
         """Whether the folder holds this detector, whole. Another one there is refused."""
         out = self.options.out
-        if not (out / CARD).is_file():
-            return False
-        card = read_card(out)
-        if card.format != FORMAT:
-            raise RivalryError(
-                f"{out} holds a detector of format {card.format}, which was graded and fitted by other rules. "
-                "It still loads and runs. To fit anew, choose another --out."
-            )
-        if differences := name_differences(card.identity, self.identity):
-            raise RivalryError(f"{out} holds another detector: {differences}. Choose another --out.")
+        is_whole = holds_detector(out, self.identity)
         # A function's name does not pin what it does.
-        if self._grader and digest(self.labelled.right.tolist()) != card.labels:
+        if self._grader and (out / CARD).is_file() and digest(self.labelled.right.tolist()) != read_card(out).labels:
             raise RivalryError(f"{out} holds another detector: its grader judged otherwise. Choose another --out.")
-        return not damaged_part(out, card)
+        return is_whole
 
     @cached_property
     def labelled(self) -> Labelled:
