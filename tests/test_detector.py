@@ -2,6 +2,7 @@ import json
 import shutil
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -68,36 +69,37 @@ def test_an_explanation_is_the_contest_of_the_answer_and_its_rival(detector, lla
         assert feature.push > 0 and not feature.fires_on
 
 
-def test_answers_made_elsewhere(detector):
+def test_only_the_models_own_answer_gets_a_probability(detector):
     own = max(detector.ask(QUESTIONS, explain=False), key=lambda each: each.p_correct - (each.answer_tokens > 12))
-    same, other, empty = detector.ask([own.question] * 3, [own.answer, "Ghana", ""], explain=False, strict=False)
+    odd = ["Ghana", f"not {own.answer}", "It is Ouagadougou. " * 100, 1969, "", "\ud83d"]
+    asked = pd.DataFrame({"question": [own.question] * 7})
+    same, *others, empty, broken = detector.ask(asked, [own.answer, *odd], explain=False, strict=False)
     assert same.p_correct == pytest.approx(own.p_correct, abs=0.01) and same.reason is None
-    assert (
-        other.answer == "Ghana"
-        and other.p_correct <= 1 - same.p_correct
-        and other.abstain
-        and "own answer" in other.reason
-    )
-    assert empty.p_correct is None and "1 to 64 tokens" in empty.reason
-    odd = [f"not {own.answer}", "It is, as far as anyone knows, the city of Ouagadougou", 1969, "\ud83d"]
-    *scored, broken = detector.ask(pd.DataFrame({"question": [own.question] * 4}), odd, explain=False, strict=False)
-    assert all(each.abstain and each.p_correct != same.p_correct for each in scored) and "Unicode" in broken.reason
+    assert all(each.p_correct is None and each.abstain and "own answer" in each.reason for each in others)
+    assert others[0].answer == "Ghana" and others[0].answer_probability is None
+    assert empty.p_correct is None and "empty" in empty.reason and "Unicode" in broken.reason
     with pytest.raises(RivalryError, match="takes 1 to"):
         detector.ask(["word " * 400])
 
 
-@pytest.mark.parametrize("given", [".1", "−1", "-1", ">1", "0.1", "not 1"])
-def test_another_number_does_not_inherit_the_probability(detector, monkeypatch, given):
-    assess = detector._assess
+def test_its_own_answer_in_a_sentence_keeps_its_probability(detector, monkeypatch):
+    assess = detector.scorer._assess
 
-    def says_one(fields, answers=None):
-        evidence, judged = assess(fields, answers)
-        said = {"p_correct": 0.9, "abstain": False} | ({} if answers else {"answer": "1", "answer_probability": 0.8})
-        return evidence, [replace(each, **said) for each in judged]
+    def says_lima(fields):
+        evidence, judged = assess(fields)
+        return evidence, [replace(each, answer="Lima", p_correct=0.99, reason=None) for each in judged]
 
-    monkeypatch.setattr(detector, "_assess", says_one)
-    same, other = detector.ask(["How many moons has Earth?"] * 2, ["1.", given], explain=False)
-    assert (same.p_correct, same.abstain) == (0.9, False) and other.p_correct <= 0.1 and other.abstain
+    monkeypatch.setattr(detector.scorer, "_assess", says_lima)
+    chat = [{"role": "user", "content": "What is the capital of Peru?"}]
+    same, other = detector.judge([chat] * 2, ["The capital city of Peru is Lima.", "Cusco"])
+    assert (same.p_correct, same.abstain, same.answer) == (0.99, False, "The capital city of Peru is Lima.")
+    assert other.p_correct is None and "'Lima'" in other.reason
+
+
+def test_format_1_still_estimates_another_answer(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "formats/1", tmp_path / "stored"))
+    own, other = Detector.load("detector").ask([QUESTIONS[0]] * 2, [None, "Ghana"], explain=False)
+    assert 0 < other.p_correct <= 1 - own.p_correct and other.abstain
 
 
 def test_another_model_prompt_or_weights_are_refused(detector, llama, tmp_path):

@@ -14,6 +14,7 @@ from rivalry.detector.judgement import Candidate, Judgement
 from rivalry.detector.short.evidence import Evidence, from_traces
 from rivalry.detector.short.explanation import explain_answers
 from rivalry.detector.short.predictor import Predictor
+from rivalry.detector.short.restating import restates
 from rivalry.engine.checkpoint import Checkpoint
 from rivalry.errors import RivalryError
 from rivalry.questions.cells import cell_text, one_line
@@ -110,10 +111,13 @@ class ShortAnswerJudge:
     def _problem(self, fields: dict[str, str], answer: str | None) -> str | None:
         if not fields.get("question"):
             return "The question is empty."
+        if answer == "":
+            return "The answer is empty."
         try:
             "".join([*fields.values(), answer or ""]).encode()
             (prompt,) = self.model.tokenize([fields])
-            if answer is not None and len(prompt) + len(forced_tokens(self.model, answer)) > self.model.context_length:
+            forced = forced_tokens(self.model, answer) if answer and self.card.format == 1 else ()
+            if len(prompt) + len(forced) > self.model.context_length:
                 return "The prompt and the answer together are past the model's context length."
         except UnicodeEncodeError:
             return "The text is not valid Unicode."
@@ -125,15 +129,19 @@ class ShortAnswerJudge:
         self, fields: list[dict[str, str]], given: list[str | None], explain: np.ndarray, quote: bool
     ) -> list[Judgement]:
         evidence, judged = self._assess(fields)
+        is_own = same_answer if self.card.format == 1 else restates
         foreign = {
             row: answer
             for row, (answer, own) in enumerate(zip(given, judged, strict=True))
-            if answer is not None and not same_answer(answer, own.answer, own.question)
+            if answer is not None and not is_own(answer, own.answer, own.question)
         }
-        if foreign:
+        if foreign and self.card.format == 1:
             _, forced = self._assess([fields[row] for row in foreign], list(foreign.values()))
             for row, other in zip(foreign, forced, strict=True):
-                judged[row] = self._beside_own(other, judged[row])
+                judged[row] = _estimated(other, judged[row])
+        else:
+            for row in foreign:
+                judged[row] = _uncovered(judged[row])
         explanations = self._explain(fields, evidence, np.flatnonzero(explain), quote)
         return [
             replace(judgement, answer=answer or judgement.answer, explanation=explanations.get(row))
@@ -162,17 +170,6 @@ class ShortAnswerJudge:
             for row, said in enumerate(evidence.table.itertuples())
         ]
 
-    def _beside_own(self, other: Judgement, own: Judgement) -> Judgement:
-        """The predictor has only seen the model's own answers, so it may take knowing the topic for being right.
-        An answer that contradicts the model's own can be right only where that one is wrong, and gets
-        the share of that chance that the model gives it among all other answers."""
-        probability = other.p_correct or 0.0
-        if not (grade("", own.answer, [other.answer]) or grade("", other.answer, [own.answer])):
-            share = (other.answer_probability or 0.0) / max(1 - (own.answer_probability or 0.0), 1e-6)
-            probability = (1 - (own.p_correct or 0.0)) * min(share, 1)
-        reason = f"The model's own answer is {own.answer!r}. Calibration and the error budget cover only its own."
-        return replace(other, p_correct=probability, reason=reason)
-
     def _explain(
         self, fields: list[dict[str, str]], evidence: Evidence, rows: np.ndarray, quote: bool
     ) -> dict[int, list[Candidate]]:
@@ -183,6 +180,22 @@ class ShortAnswerJudge:
             explained = explain_answers(self.model, self.sae, [fields[row] for row in some], said, labels)
             found.update(zip(some.tolist(), explained, strict=True))
         return found
+
+
+def _uncovered(own: Judgement) -> Judgement:
+    """What is left of the judgement of the model's own answer, where a response says something else or more."""
+    reason = f"The model's own answer is {own.answer!r}. Calibration and the error budget cover only that."
+    return Judgement(own.question, "", reason=reason, unfamiliar=own.unfamiliar, prompt_tokens=own.prompt_tokens)
+
+
+def _estimated(other: Judgement, own: Judgement) -> Judgement:
+    """Format 1 gives such a response a rough probability. If it contradicts the model's own answer, that is the
+    chance that the model is wrong, times the response's share of the model's remaining probability."""
+    probability = other.p_correct or 0.0
+    if not (grade("", own.answer, [other.answer]) or grade("", other.answer, [own.answer])):
+        share = (other.answer_probability or 0.0) / max(1 - (own.answer_probability or 0.0), 1e-6)
+        probability = (1 - (own.p_correct or 0.0)) * min(share, 1)
+    return replace(other, p_correct=probability, reason=_uncovered(own).reason)
 
 
 def _tidied(fields: Mapping[str, str]) -> dict[str, str]:
