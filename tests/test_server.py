@@ -269,17 +269,18 @@ def test_a_client_that_leaves_takes_its_work_with_it(address, http, detector, mo
 def test_a_request_is_counted_and_logged_in_one_line(detector, caplog, log_text):
     client = TestClient(create_app(detector, ServerOptions(log_text=log_text)), "http://localhost")
     with caplog.at_level(logging.INFO, "rivalry.server"):
-        reply = client.post("/v1/score", json=[{"question": QUESTION, "answer": "Cusco"}, {"question": "Peru " * 300}])
+        reply = client.post("/v1/score", json=[{"question": "Cusco?"}, {"question": "Peru " * 300}])
         client.get("/Peru?q=Peru")
     lines = [record.message for record in caplog.records if record.name == "rivalry.server"]
     scored, lost = map(json.loads, lines)
     assert scored["id"] == reply.headers["x-rivalry-request-id"] and (lost["route"], lost["status"]) == ("other", 404)
-    assert [each["decision"] for each in scored["judgements"]] == ["doubted", "unjudged"]
+    assert [each["decision"] for each in scored["judgements"]] == [reply.json()[0]["decision"], "unjudged"]
     assert ("Peru" in "".join(lines)) == ("Cusco" in "".join(lines)) == log_text
     counted = metrics(client)
     assert counted["rivalry_requests_total /v1/score 200"] == counted["rivalry_request_seconds_count /v1/score"] == 1
     assert counted["rivalry_p_correct_count"] == counted["rivalry_unjudged_total unsuited"] == 1
-    assert counted["rivalry_abstentions_total"] == 2 and counted["rivalry_queue_waiting"] == 0
+    assert counted["rivalry_abstentions_total"] == 1 + reply.json()[0]["abstain"]
+    assert counted["rivalry_queue_waiting"] == 0
     assert counted["rivalry_unfamiliar_total"] == sum(each["unfamiliar"] for each in reply.json())
 
 

@@ -115,13 +115,13 @@ class Log:
 
     def describe(self, labelled: bool = False) -> str:
         """Which columns are read as what."""
-        labels = [self._label and self._label.column, *self._thumbs_down, self._spans] if labelled else []
+        labels = [self._label.column, *self._thumbs_down] if labelled and self._label else []
         roles = {
             "the conversation": [*self._system, *self._sources, *self._chat, *self._question],
             "the response": self._response or self._chat,
-            "the labels": labels,
+            "the labels": [*labels, self._spans] if labelled and self._spans else labels,
         }
-        listed = (f"{role} in {', '.join(map(repr, filter(None, found)))}" for role, found in roles.items() if found)
+        listed = (f"{role} in {', '.join(map(repr, found))}" for role, found in roles.items() if found)
         return f"{self.name} is read as a log, with {'; '.join(listed)}."
 
     def rows(self, labelled: bool = False) -> Iterator[Logged]:

@@ -100,11 +100,14 @@ def _no_features(card: ShortAnswerCard) -> str:
 def describe_judgement(judgement: dict[str, Any], card: ShortAnswerCard) -> str:
     """`judgement` is as JSON has it. Users' and models' text is quoted with escapes, so that it can't drive the terminal."""
     meaning = "it is right" if card.predicts == "correct" else "sampled answers agree"
-    own = ", ".join(f"{name} {judgement[column]:.2f}" for column, name in OWN_CONFIDENCE.items())
+    probability = "unknown"
+    if judgement["p_correct"] is not None:
+        own = ", ".join(f"{name} {judgement[column]:.2f}" for column, name in OWN_CONFIDENCE.items())
+        probability = f"{judgement['p_correct']:.2f} ({own})"
     named = any(candidate["features"] for candidate in judgement["explanation"])
     lines = [
         f"Answer: {judgement['answer']!r}",
-        f"Probability that {meaning}: {judgement['p_correct']:.2f} ({own})",
+        f"Probability that {meaning}: {probability}",
         f"Abstain: {'yes' if judgement['abstain'] else 'no'}",
         *filter(None, [judgement["reason"], AGREEMENT if card.predicts == "agreement" else None]),
         "",
