@@ -113,7 +113,8 @@ def readers_folder(question_file, reader, log_file, tmp_path, monkeypatch):
     Path("book.txt").write_text(" ".join(table["question"]))
     monkeypatch.setattr("rivalry.questions.sources._download_popqa", lambda: question_file)
     monkeypatch.setattr("rivalry.detector.short.fitting.grade", starts_early)
-    monkeypatch.setattr("rivalry.api.contest.spread_layers", lambda _: SMALL["layers"])
+    for module in ("api.contest", "explore.subject"):
+        monkeypatch.setattr(f"rivalry.{module}.spread_layers", lambda _: SMALL["layers"])
     monkeypatch.setitem(PAPER, "sae_ids", ())
     # Other tests cover these, which are slow or never return.
     monkeypatch.setattr("rivalry.report.exports.save_figures", lambda *_: None)

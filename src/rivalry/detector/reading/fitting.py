@@ -103,7 +103,7 @@ class ReaderFitting:
         rows = {part: np.intersect1d(self._split.rows(part), real) for part in (FITTING, BUDGET, HELD_OUT)}
         trained_on, weights = np.intersect1d(self._split.rows(FITTING), list(stored)), self._weights(real)
         examples = [_example(self._rows[row], stored[row], weights[row]) for row in trained_on]
-        with progress.bar("Training", FOLDS * training_steps(len(examples))) as advance:
+        with progress.bar("Training", FOLDS * training_steps(examples)) as advance:
             predictor, as_if_unseen = fit_predictor(examples, subjects[trained_on], options.seed, advance)
         predictions = {FITTING: list(compress(as_if_unseen, np.isin(trained_on, real)))} | {
             part: [predictor.predict(stored[row].observed()) for row in rows[part]] for part in (BUDGET, HELD_OUT)

@@ -6,7 +6,7 @@
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ _FEWEST_STEPS, _MOST_STEPS = 30, 4000
 _LEARNING_RATE, _OF_STATES = 3e-3, 1e-3
 _WEIGHT_DECAY = 0.1
 _BESIDE_SPANS = 0.3  # the weight of a whole response in the loss
+_SYNTHETIC = (0.1, 8.0)  # the weights of a synthetic response, and of each of its few tokens, where a real one has 1
 _USUAL_TOKENS = 170
 _SCALED_ON = 200
 _LEAST_SPREAD = 0.1
@@ -39,7 +40,7 @@ class Example(NamedTuple):
     wrong_tokens: np.ndarray | None
     """None for a bad response whose spans are not known."""
     weight: float
-    """How much it counts in calibration. In training all count alike."""
+    """How much it counts in calibration: 0 for a synthetic one."""
 
 
 class Prediction(NamedTuple):
@@ -64,8 +65,9 @@ class Predictor:
         return _calibrated(*_log_odds(self._heads, observed, self.arrays), self.arrays["calibration"])
 
 
-def training_steps(count: int) -> int:
-    """Those of each head, in a fit on so many responses."""
+def training_steps(examples: Sequence[Example]) -> int:
+    """Those of each head."""
+    count = sum(each.weight > 0 for each in examples)
     return int(np.clip(_EPOCHS * math.ceil(count * (1 - 1 / FOLDS) / _BATCH), _FEWEST_STEPS, _MOST_STEPS))
 
 
@@ -81,7 +83,7 @@ def fit_predictor(
         with torch.random.fork_rng([]), torch.inference_mode(False), torch.enable_grad():
             torch.default_generator.manual_seed(int(random.integers(2**63)))
             seen = [examples[row] for row in np.flatnonzero(folds != fold).tolist()]
-            head = _trained(seen, arrays, training_steps(len(examples)), random, advance)
+            head = _trained(seen, arrays, training_steps(examples), random, advance)
         arrays |= {f"{fold}.{name}": weights.half().numpy() for name, weights in head.state_dict().items()}
         unseen |= {
             row: _log_odds([head], examples[row].observed(), arrays) for row in np.flatnonzero(folds == fold).tolist()
@@ -114,12 +116,14 @@ def _trained(
         optimiser, [_LEARNING_RATE, _OF_STATES], steps, pct_start=0.1, anneal_strategy="linear"
     )
     response_weight = _BESIDE_SPANS if any(e.wrong_tokens is not None and not e.good for e in examples) else 1
-    batches: list[list[Example]] = []
+    # Synthetic responses are short, so they would fill batches of their own, and each such step would undo real ones.
+    real, synthetic = ([each for each in examples if bool(each.weight) == side] for side in (True, False))
+    streams = [(shares, _batches(some, random)) for shares, some in (((1, 1), real), (_SYNTHETIC, synthetic)) if some]
     for _ in range(steps):
-        batches = batches or _batches(examples, random)
         optimiser.zero_grad()
-        of_responses, of_tokens = _losses(head, batches.pop(), scales)
-        (response_weight * of_responses + of_tokens).backward()
+        for (whole, by_token), batches in streams:
+            of_responses, of_tokens = _losses(head, next(batches), scales)
+            (whole * response_weight * of_responses + by_token * of_tokens).backward()
         torch.nn.utils.clip_grad_norm_(head.parameters(), 1)
         optimiser.step()
         schedule.step()
@@ -127,11 +131,12 @@ def _trained(
     return head.eval()
 
 
-def _batches(examples: list[Example], random: np.random.Generator) -> list[list[Example]]:
-    """One epoch. Responses of about one length go together, which spares padding."""
-    order = np.argsort([each.tokens for each in examples] * random.uniform(0.85, 1.15, len(examples)))
-    starts = random.permutation(range(0, len(order), _BATCH))
-    return [[examples[row] for row in order[start : start + _BATCH]] for start in starts]
+def _batches(examples: list[Example], random: np.random.Generator) -> Iterator[list[Example]]:
+    """Epoch after epoch. Responses of about one length go together, which spares padding."""
+    while True:
+        order = np.argsort([each.tokens for each in examples] * random.uniform(0.85, 1.15, len(examples)))
+        for start in reversed(random.permutation(range(0, len(order), _BATCH))):
+            yield [examples[row] for row in order[start : start + _BATCH]]
 
 
 def _losses(head: Head, examples: list[Example], scales: dict[str, np.ndarray]) -> tuple[torch.Tensor, torch.Tensor]:
