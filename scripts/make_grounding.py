@@ -63,16 +63,13 @@ def changed(sentence, passage, names, chance):
     return sentence[: old.start()] + new + sentence[old.end() :], (old.start(), old.start() + len(new))
 
 
-def bare_and_confused(sentence, other, span, passage):
-    """The changed word and the true one as whole answers, and the sentence with another of the passage's own."""
+def bare_answers(sentence, other, span, passage):
+    """The changed word and the true one as whole answers."""
     start, end = span
     true, false = sentence[start : len(sentence) - len(other) + end], other[start:end]
     yield true, []
     if false not in passage:
         yield false, [(0, len(false))]
-    rivals = [each for each in (NUMBER if true.isdigit() else NAME).findall(passage) if each not in sentence]
-    if rivals:
-        yield other[:start] + rivals[0] + other[end:], [(start, start + len(rivals[0]))]
 
 
 def synthetic_rows(rows):
@@ -92,7 +89,7 @@ def synthetic_rows(rows):
         made = []
         for sentence, (other, span) in chance.sample(pairs, min(count, 2)):
             made += [(sentence, []), (other, [span])]
-        made += bare_and_confused(sentence, other, span, passage)
+        made += bare_answers(sentence, other, span, passage)
         if added := [s for s, bad in said.items() if bad]:
             before, claim = chance.choice(["", f"{made[0][0]} "]), chance.choice(added)
             made.append((before + claim, [(len(before), len(before + claim))]))

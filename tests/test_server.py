@@ -77,7 +77,8 @@ def test_the_scoring_route(http):
         "/v1/score", json=[{"question": QUESTION}, {"question": QUESTION, "answer": "Lima"}, {"question": " "}]
     ).json()
     assert own["p_correct"] == pytest.approx(one["p_correct"], abs=0.01) and own["explanation"] is None
-    assert given["answer"] == "Lima" and 0 <= given["p_correct"] <= 1 and empty["p_correct"] is None
+    assert (given["answer"], given["p_correct"], empty["p_correct"]) == ("Lima", None, None)
+    assert http.post("/v1/score", json={"question": QUESTION, "answer": "Lima"}).json()["reason"] == given["reason"]
 
 
 def test_concurrent_clients_each_get_their_own_answer(http, detector):
@@ -232,17 +233,18 @@ def test_a_refusal_is_a_sentence_that_names_the_field(http, fields, said):
     assert reply.status_code == 400 and reply.json()["error"]["message"].startswith(said)
 
 
-def test_the_scoring_route_takes_conversations_and_returns_each_id(http):
-    asked, said = {"role": "user", "content": QUESTION}, {"role": "assistant", "content": "Lima"}
+def test_the_scoring_route_takes_conversations_and_returns_each_id(http, detector):
+    (own,) = detector.ask(QUESTION, explain=False)
+    asked, said = {"role": "user", "content": QUESTION}, {"role": "assistant", "content": own.answer}
     items = [
-        {"id": "a", "messages": [asked], "response": "Lima"},
+        {"id": "a", "messages": [asked], "response": own.answer},
         {"id": 7, "messages": [asked, said]},
-        {"question": QUESTION, "response": "Lima"},
+        {"question": QUESTION, "response": own.answer},
         {"id": "history", "messages": [asked, said, asked], "response": "Lima"},
     ]
     scored = http.post("/v1/score", json=items).json()
     assert [each["id"] for each in scored] == ["a", 7, None, "history"] and scored[3]["decision"] == "unjudged"
-    assert [each["p_correct"] for each in scored[1:3]] == pytest.approx([scored[0]["p_correct"]] * 2, abs=1e-4)
+    assert [each["p_correct"] for each in scored[:3]] == pytest.approx([own.p_correct] * 3, abs=1e-3)
     refused = http.post("/v1/score", json=[items[0], {"messages": [asked]}]).json()["error"]["message"]
     assert refused.startswith("items[1] must have a response")
 
@@ -286,7 +288,7 @@ def test_a_request_is_counted_and_logged_in_one_line(detector, caplog, log_text)
 
 def test_a_withheld_replys_reason_does_not_quote_it(detector):
     own = detector.ask(QUESTION, explain=False)[0].answer
-    client = TestClient(create_app(detector, ServerOptions(doubted="withhold")), base_url="http://localhost")
+    client = TestClient(create_app(detector, ServerOptions(unjudged="withhold")), base_url="http://localhost")
     body = {"messages": [{"role": "user", "content": QUESTION}], "stop": own[len(own) // 2 :]}
     reply = client.post("/v1/chat/completions", json=body).json()
     assert reply["rivalry"]["withheld"] and own[:4] not in reply["rivalry"]["reason"]

@@ -34,7 +34,12 @@ class Scorer:
         ]
         with self._thread.doing({job: self._asking if job.item.messages is None else self._judging for job in jobs}):
             verdicts = exchange.verdicts = [Verdict(await job.receive()) for job in jobs]
-        if not is_list and items[0].messages is None and verdicts[0].decision == "unjudged":
+        if (
+            not is_list
+            and items[0].messages is None
+            and items[0].response is None
+            and verdicts[0].decision == "unjudged"
+        ):
             raise RivalryError(verdicts[0].judgement.reason)
         scored = [{"id": item.id} | verdict.as_dict() for item, verdict in zip(items, verdicts, strict=True)]
         return scored if is_list else scored[0]
