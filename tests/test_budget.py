@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
+from rivalry.detector.budget import Scored
 from rivalry.detector.measuring import measure
+from rivalry.detector.thresholds import budget_for
 from rivalry.stats.shares import design_effect, p_value_below, share_interval
 
 BENCHMARK = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/budget.py"))
@@ -43,3 +45,17 @@ def test_repeating_each_subjects_question_narrows_no_interval():
     assert repeated.lead.model_dump() == pytest.approx(once.lead.model_dump())
     assert repeated.error_interval == pytest.approx(once.error_interval, abs=0.015)
     assert repeated.share_answered_interval == pytest.approx(once.share_answered_interval, abs=0.015)
+
+
+def test_the_budget_that_is_offered_is_above_the_one_that_failed():
+    failed = []
+    for seed in range(20):
+        scores, chances = np.random.default_rng(seed).random((2, 2, 60))
+        parts = {
+            part: Scored(scores[n], chances[n] < scores[n], np.arange(60))
+            for n, part in enumerate(["fitting", "budget"])
+        }
+        failed += [
+            budget for percent in range(15, 45, 3) if not (budget := budget_for(parts, percent / 100, 0.9)).threshold
+        ]
+    assert failed and all(each.lowest_budget > each.max_error for each in failed)

@@ -56,7 +56,7 @@ def test_a_budget_set_later_is_the_one_that_a_fit_would_set(detector, tmp_path):
 
 def test_a_threshold_that_cannot_be_had_changes_nothing(reader, tmp_path):
     before = (reader.folder / "detector.json").read_bytes()
-    with pytest.raises(RivalryError, match="The lowest that one can is"):
+    with pytest.raises(RivalryError, match="The next that one can is"):
         rivalry.set_threshold(reader.folder, max_error=0.001)
     with pytest.raises(RivalryError, match="either"):
         rivalry.set_threshold(reader.folder)

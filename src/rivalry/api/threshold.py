@@ -28,7 +28,7 @@ def set_threshold(
         lowest = card.budget.lowest_budget
         raise RivalryError(
             f"No threshold can promise a budget of {max_error:g}, so nothing was changed. "
-            + (f"The lowest that one can is {lowest:g}." if lowest else "It can promise no budget.")
+            + (f"The next that one can is {lowest:g}." if lowest else "It can promise no budget.")
         )
     if out is not None:
         if (copy := Path(out).expanduser()).exists():

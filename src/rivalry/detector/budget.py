@@ -46,9 +46,9 @@ class BudgetTest:
         passed = self._thresholds[start:][np.logical_and.accumulate(passes)]
         return float(passed[-1]) if len(passed) else None
 
-    def lowest_budget(self, confidence: float) -> float | None:
-        """The smallest whole percentage that some threshold can promise."""
-        budgets = (percent / 100 for percent in range(1, 100))
+    def lowest_budget(self, above: float, confidence: float) -> float | None:
+        """The next whole percentage that can be promised. Each budget has its own start, so a lower one may pass by luck."""
+        budgets = (percent / 100 for percent in range(1, 100) if percent / 100 > above)
         return next((budget for budget in budgets if self.threshold(budget, confidence) is not None), None)
 
     def _errors(self, part: Scored) -> tuple[np.ndarray, np.ndarray]:

@@ -25,7 +25,7 @@ def budget_for(parts: Parts, max_error: float | None, confidence: float) -> Budg
         return Budget(max_error=None, confidence=confidence, threshold=0.5)
     test = BudgetTest(parts[FITTING], parts[BUDGET])
     threshold = test.threshold(max_error, confidence)
-    lowest = test.lowest_budget(confidence) if threshold is None else None
+    lowest = test.lowest_budget(max_error, confidence) if threshold is None else None
     return Budget(max_error=max_error, confidence=confidence, threshold=threshold, lowest_budget=lowest)
 
 

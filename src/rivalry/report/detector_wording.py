@@ -77,7 +77,7 @@ def _rule(card: Card, wrong: str) -> str:
         return f"With no error budget set, it abstains below a probability of {budget.threshold:.3g}."
     if budget.threshold is None:
         return f"No threshold can promise a budget of {budget.max_error:g}, so it abstains on everything. " + (
-            f"The lowest budget that it can promise is {budget.lowest_budget:g}: "
+            f"The next budget that it can promise is {budget.lowest_budget:g}: "
             "give that --max-error to `rivalry threshold`."
             if budget.lowest_budget
             else "It can promise no budget."

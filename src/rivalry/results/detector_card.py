@@ -61,7 +61,7 @@ class Budget(_Record):
     threshold: float | None
     """None where no threshold can keep the budget."""
     lowest_budget: float | None = None
-    """Then, the lowest budget that one can."""
+    """Then, the next higher budget that one can."""
 
 
 class Signal(_Record):
