@@ -149,7 +149,7 @@ def test_the_manuals_commands_and_examples_run(readers_folder, monkeypatch):
         for line in re.findall(r"^rivalry (.*)", block, re.MULTILINE):
             arguments = shlex.split(line, comments=True)
             if arguments[0] == "fit":
-                shutil.rmtree("detector", ignore_errors=True)
+                shutil.rmtree(arguments[arguments.index("--out") + 1], ignore_errors=True)
             for folder in (each for each in arguments if arguments[0] == "report" and each.startswith("runs/")):
                 if not Path(folder).exists():
                     shutil.copytree("runs/mine", folder)

@@ -16,7 +16,10 @@ from transformers import GenerationConfig
 from rivalry.server.app import create_app
 from rivalry.settings.server import ServerOptions
 
-CHAT = [{"role": "user", "content": "What is the capital of Peru?"}]
+CHAT = [
+    {"role": "system", "content": "Lima is the capital of Peru."},
+    {"role": "user", "content": "What is the capital of Peru?"},
+]
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +53,8 @@ def bare(name):
 
 
 @pytest.fixture(scope="module")
-def proxy(detector, bare):
-    with running(create_app(detector, ServerOptions(upstream=bare, judge_timeout=600))) as address:
+def proxy(reader, bare):
+    with running(create_app(reader, ServerOptions(upstream=bare, judge_timeout=600))) as address:
         yield f"{address}/v1"
 
 
@@ -59,7 +62,7 @@ def create(address, **fields):
     return openai.OpenAI(base_url=address, api_key="none", max_retries=0).chat.completions.create(**fields)
 
 
-def test_the_official_client_gets_the_upstreams_reply_and_its_judgement(name, bare, proxy, detector):
+def test_the_official_client_gets_the_upstreams_reply_and_its_judgement(name, bare, proxy, reader):
     fields = {"model": name, "messages": CHAT, "max_tokens": 8, "temperature": 0}
     direct, whole = create(bare, **fields), create(proxy, **fields)
     chunks = list(create(proxy, **fields, stream=True, stream_options={"include_usage": True}))
@@ -68,7 +71,7 @@ def test_the_official_client_gets_the_upstreams_reply_and_its_judgement(name, ba
     unproxied = [choice.delta.content or "" for each in create(bare, **fields, stream=True) for choice in each.choices]
     assert list(filter(None, pieces)) == list(filter(None, unproxied)) and len(set(pieces)) > 3
     for text, got in ((whole.choices[0].message.content, whole.rivalry), ("".join(pieces), chunks[-1].rivalry)):
-        (expected,) = detector.judge([CHAT], [text])
+        (expected,) = reader.judge([CHAT], [text])
         assert 0 <= got["p_correct"] == pytest.approx(expected.p_correct)
 
 
