@@ -13,7 +13,7 @@ from rivalry.detector.budget import clears
 from rivalry.detector.detector import Detector
 from rivalry.detector.judgement import Judgement
 from rivalry.detector.measuring import decisions
-from rivalry.detector.scoring import BATCHES, detector_workers
+from rivalry.detector.scoring import BATCHES, detector_workers, judge_rows
 from rivalry.errors import RivalryError
 from rivalry.questions.grading import Grader, grade
 from rivalry.questions.keys import normalise
@@ -56,7 +56,7 @@ def _of_log(detector: Detector, log: Log, options: ScoreOptions) -> pd.DataFrame
     if len({row.good for row in rows}) < 2:
         raise RivalryError(f"{log.name} has {len(rows):,} labelled responses, and it takes both good and bad ones.")
     progress.note(log.describe(labelled=True))
-    judged = _in_batches(detector, _judge, rows, options)
+    judged = _in_batches(detector, rows, options)
     table = _table(judged).assign(correct=[row.good for row in rows], group=[row.group for row in rows])
     table["subject"] = [normalise(each.question) or str(row.messages) for each, row in zip(judged, rows, strict=True)]
     if any(row.marks for row in rows):  # a bad response whose spans are unknown counts for nothing
@@ -73,7 +73,7 @@ def _of_questions(
     questions = [question for question in questions if question.answers or grader is not grade]
     if not questions:
         raise RivalryError("The file has no gold answers and no labelled responses, so nothing says what is right.")
-    judged = _in_batches(detector, partial(_ask, given=options.given_column), questions, options)
+    judged = _in_batches(detector, questions, options)
     table = _table(judged).assign(
         correct=[grader(q.text, each.answer, q.answers) for q, each in zip(questions, judged, strict=True)],
         group=[question.group for question in questions],
@@ -84,24 +84,10 @@ def _of_questions(
     return table[table["correct"].notna()]
 
 
-def _judge(detector: Detector, batch: Sequence[Logged], advance: progress.Advance) -> list[Judgement]:
-    judged = detector.judge([row.messages for row in batch], [row.response for row in batch])
-    advance(len(batch))
-    return judged
-
-
-def _ask(
-    detector: Detector, batch: Sequence[Question], given: str | None, advance: progress.Advance
-) -> list[Judgement]:
-    answers = [question.columns[given] for question in batch] if given else None
-    judged = detector.ask([question.fields for question in batch], answers, explain=False, strict=False)
-    advance(len(batch))
-    return judged
-
-
-def _in_batches(detector: Detector, job: Callable, rows: Sequence[Any], options: ScoreOptions) -> list[Judgement]:
+def _in_batches(detector: Detector, rows: Sequence[Logged | Question], options: ScoreOptions) -> list[Judgement]:
     with detector_workers(detector, options) as workers, progress.bar("Judging", len(rows)) as advance:
-        jobs = (partial(job, batch=batch) for batch in in_shards(rows, BATCHES[detector.card.kind]))
+        batches = in_shards(rows, BATCHES[detector.card.kind])
+        jobs = (partial(judge_rows, rows=batch, given=options.given_column) for batch in batches)
         return list(chain.from_iterable(workers.map(jobs, advance)))
 
 

@@ -1,7 +1,7 @@
 """Scoring a file of any length: a line out for each row in, written a batch at a time, so that it resumes."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -147,13 +147,20 @@ def _keep_finished(file: BinaryIO, items: Iterator[_Item], out: Path) -> _Finish
 def _score(
     detector: Detector, batch: list[_Item], given: str | None, advance: progress.Advance
 ) -> list[dict[str, Any]]:
-    rows: list[Any] = [item.row for item in batch]
+    return list(map(_line, batch, judge_rows(detector, [item.row for item in batch], given, progress.silent)))
+
+
+def judge_rows(
+    detector: Detector, rows: Sequence[Any], given: str | None, advance: progress.Advance
+) -> list[Judgement]:
+    """A job, for rows of a log or for questions. `given` names the questions' column of answers."""
     if isinstance(rows[0], Logged):
-        judgements = detector.judge([row.messages for row in rows], [row.response for row in rows])
+        judged = detector.judge([row.messages for row in rows], [row.response for row in rows])
     else:
         answers = [row.columns[given] for row in rows] if given else None
-        judgements = detector.ask([row.fields for row in rows], answers, explain=False, strict=False)
-    return list(map(_line, batch, judgements))
+        judged = detector.ask([row.fields for row in rows], answers, explain=False, strict=False)
+    advance(len(rows))
+    return judged
 
 
 def _line(item: _Item, judgement: Judgement) -> dict[str, Any]:

@@ -40,6 +40,11 @@ def turns_of(messages: Messages) -> list[Turn]:
     return turns
 
 
+def question_of(turns: Sequence[Turn]) -> str:
+    """The user's last turn."""
+    return next((turn.text for turn in reversed(turns) if turn.role == "user"), "")
+
+
 def last_reply(messages: Sequence[Any]) -> str | None:
     """What the assistant wrote, if the conversation ends with its turn."""
     last = messages[-1] if messages else None

@@ -12,7 +12,7 @@ from rivalry.errors import RivalryError
 from rivalry.questions import names
 from rivalry.questions.cells import cell_text, json_value, one_line, structured
 from rivalry.questions.chats import is_chat
-from rivalry.questions.conversations import Messages, last_reply, reply_text, source_text, turns_of
+from rivalry.questions.conversations import Messages, last_reply, question_of, reply_text, source_text, turns_of
 from rivalry.questions.files import FileRows
 from rivalry.questions.header import NONE, Header, cell_at, root
 from rivalry.questions.marks import Marks, marked_spans, spans_column
@@ -215,5 +215,5 @@ class Log:
 
 def _last_question(messages: Messages) -> str | None:
     with suppress(RivalryError):  # judging names the fault
-        return next((turn.text for turn in reversed(turns_of(messages)) if turn.role == "user"), None)
+        return question_of(turns_of(messages))
     return None

@@ -21,7 +21,7 @@ from rivalry.detector.measuring import measure
 from rivalry.detector.reading.observations import Stored, observe_log
 from rivalry.detector.reading.observer import Observer, why_unreadable
 from rivalry.detector.reading.predictor import FOLDS, Example, Prediction, fit_predictor, training_steps
-from rivalry.detector.reading.sources import has_sources, question_of, sources_of
+from rivalry.detector.reading.sources import has_sources, sources_of
 from rivalry.detector.reading.spans import spans_of
 from rivalry.detector.split import BUDGET, FITTING, HELD_OUT, split_by_passage
 from rivalry.detector.thresholds import as_arrays, budget_for
@@ -29,7 +29,7 @@ from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
 from rivalry.errors import RivalryError
 from rivalry.inputs.inputs import library_versions
 from rivalry.inputs.objects import Objects
-from rivalry.questions.conversations import Turn, turns_of
+from rivalry.questions.conversations import Turn, question_of, turns_of
 from rivalry.questions.logs import Log, Logged
 from rivalry.questions.marks import Marks
 from rivalry.results.detector import FittedDetector, holds_detector, weights_digest

@@ -12,11 +12,11 @@ from rivalry.detector.judgement import Judgement
 from rivalry.detector.reading.explanation import explain_span
 from rivalry.detector.reading.observer import Exchange, Observer, why_unreadable
 from rivalry.detector.reading.predictor import Predictor
-from rivalry.detector.reading.sources import has_sources, question_of
+from rivalry.detector.reading.sources import has_sources
 from rivalry.detector.reading.spans import spans_of
 from rivalry.engine.checkpoint import Checkpoint
 from rivalry.errors import RivalryError
-from rivalry.questions.conversations import Turn, source_text, turns_of
+from rivalry.questions.conversations import Turn, question_of, source_text, turns_of
 from rivalry.questions.names import holds_sources
 from rivalry.results.detector import WEIGHTS
 from rivalry.results.detector_card import ReaderCard

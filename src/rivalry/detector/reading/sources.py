@@ -53,11 +53,6 @@ def _last_asked(turns: Sequence[Turn]) -> int | None:
     return max((place for place, turn in enumerate(turns) if turn.role == "user"), default=None)
 
 
-def question_of(turns: Sequence[Turn]) -> str:
-    """The user's last turn."""
-    return next((turn.text for turn in reversed(turns) if turn.role == "user"), "")
-
-
 def has_sources(turns: Sequence[Turn]) -> bool:
     """Whether anything came before the response but questions, greetings and a few instructions."""
     turns = _before_the_response(turns)
