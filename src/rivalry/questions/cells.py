@@ -16,6 +16,7 @@ _ITEM = rf"{_QUOTED}|-?[\d.]++"
 _PRINTED_LIST = re.compile(rf"\[(?:[\s,]*+(?:{_ITEM}))*+[\s,]*+\]")  # Python's commas, or NumPy's spaces
 _NUMPY_MARKS = re.compile(rf"({_QUOTED})|\barray(?=\()|,\s*dtype=\w+|(?<=\}})(\s+)(?=\{{)")
 _DECIMAL = re.compile(r"-?\d{1,99}(?:[.,]0{1,2}|\.0{4,}|(?:[.,]\d+)?[eE]\+0\d)")
+HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _LONGEST_INTEGER = 640  # Python may refuse to convert more digits
 
 

@@ -1,6 +1,5 @@
 """From a row to a question: which column plays which role."""
 
-import re
 from collections.abc import Iterable
 from itertools import chain
 from string import ascii_uppercase as LETTERS
@@ -8,7 +7,7 @@ from string import ascii_uppercase as LETTERS
 from rivalry.errors import RivalryError
 from rivalry.questions import names
 from rivalry.questions.answer_key import find_key
-from rivalry.questions.cells import cell_text, json_value, label_text, one_line, structured
+from rivalry.questions.cells import HALF_CHARACTER, cell_text, json_value, label_text, one_line, structured
 from rivalry.questions.chats import is_chat
 from rivalry.questions.choices import choice_columns
 from rivalry.questions.gold import GoldColumn
@@ -20,7 +19,6 @@ from rivalry.questions.rows import MAX_CELL_CHARACTERS, Row
 from rivalry.questions.table import Columns, Question, distinct
 from rivalry.questions.templates import opening
 
-_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _SHORTEST_STORY = 15
 
 
@@ -109,7 +107,7 @@ class Layout:
             stem=stem,
         )
         written = "".join([text, *question.columns.values(), *question.answers, group])
-        if not written.isascii() and _HALF_CHARACTER.search(written):
+        if not written.isascii() and HALF_CHARACTER.search(written):
             raise ValueError("the text has half of a character, as from an emoji cut in two")
         return question
 

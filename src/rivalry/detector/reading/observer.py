@@ -1,8 +1,8 @@
 """One pass of the observer over a conversation and a response, and what it shows of each token of the response."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from rivalry.detector.reading.words import sentences_of
 from rivalry.engine.records import Request
 from rivalry.engine.tokens import STAND_IN
 from rivalry.errors import RivalryError
+from rivalry.questions.cells import HALF_CHARACTER
 from rivalry.questions.conversations import Turn
 
 MOST_CHARACTERS = 1_000_000
@@ -23,7 +24,6 @@ _CHOSEN = 640
 _SOURCE_FOR_EACH_TOKEN = 3
 _LEAST_ROOM = 32
 _NEAREST = 5
-_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Exchange:
     """[response tokens, 2]: where each lies in `prose.text`."""
     tokens_passed_over: int
 
-    @property
+    @cached_property
     def origins(self) -> np.ndarray:
         """[response tokens, 2]: where each lies in the caller's response. Empty for one that is not judged."""
         judged = self.prose.origins[:, 0] != ADDED
@@ -129,7 +129,7 @@ def why_unreadable(turns: Sequence[Turn], response: str) -> str | None:
     texts = [response, *(turn.text for turn in turns)]
     if sum(map(len, texts)) > MOST_CHARACTERS:
         return f"The conversation and the response have over {MOST_CHARACTERS:,} characters."
-    if _HALF_CHARACTER.search("".join(texts)):
+    if HALF_CHARACTER.search("".join(texts)):
         return "The text is not valid Unicode."
     if not sources_of(turns).whole:
         return "The conversation is empty."
