@@ -20,6 +20,11 @@ class Capacity:
     """Attention scores."""
 
     @property
+    def head_rows(self) -> int:
+        """Rows of logits in the model's own precision. Fewer would waste a pass over the head's weights."""
+        return 6 * self.logit_rows
+
+    @property
     def is_smallest(self) -> bool:
         return self.tokens_per_pass <= _SMALLEST_PASS
 
@@ -47,7 +52,7 @@ def capacity_for(module: Any) -> Capacity:
     token_bytes = key_values_per_token(config) * module.dtype.itemsize
     devices = {weights.device for weights in module.parameters()}
     if module.device.type == "cpu":  # a CPU is fastest on what fits its cache
-        return Capacity(min(_CPU_STORE_BYTES // token_bytes, 30_000), 512, 32, 2**21)
+        return Capacity(min(_CPU_STORE_BYTES // token_bytes, 30_000), 1024, 32, 2**21)
     spare = max(sum(map(memory_of, devices)) - module.get_memory_footprint(), 2**28)
     # A quarter is for keys and values, and a quarter for copies of the logits.
     per_pass = max(min(spare // len(devices) // (64 * config.vocab_size), 8192), 4 * _SMALLEST_PASS)

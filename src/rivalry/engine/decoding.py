@@ -11,8 +11,9 @@ from torch import Tensor
 from rivalry.engine.branches import Branch
 from rivalry.engine.records import Generation, Stop
 from rivalry.engine.runners import Runner, Wanted
-from rivalry.engine.sampling import Draw, Rule, choose
+from rivalry.engine.sampling import Draw, Rule, check_finite, choose
 from rivalry.engine.scheduling import Scheduler
+from rivalry.engine.transfers import fetch
 
 Watch = Callable[[list[Generation], Tensor], None]
 """Sees some generations, and the float32 logits [generations, vocabulary] from which each takes its next token."""
@@ -100,13 +101,16 @@ class Stream:
             at[branch.path[-1]].append(branch)
         ends = np.array(sorted(at))
         # Nothing is written until all have chosen, so that a step can be made again after memory ran out.
-        chosen = [
-            self._choose(runner, [at[n] for n in nodes.tolist()], some) for nodes, some in runner.logits(ends, ends)
-        ]
-        for branches, tokens, log_probs in chosen:
-            for place, branch in enumerate(branches):
-                branch.generation.log_probs += log_probs[place : place + 1]
-                self._write(branch, tokens[place])
+        in_turn, chosen = [], []
+        for nodes, logits in runner.logits(ends, ends):
+            groups = [at[node] for node in nodes.tolist()]
+            in_turn += [branch for group in groups for branch in group]
+            chosen.append(self._choose(runner, groups, logits))
+        ((tokens, log_probs, highest),) = fetch([torch.cat(chosen, dim=1)])
+        check_finite(highest)
+        for branch, token, log_prob in zip(in_turn, tokens.astype(int).tolist(), log_probs.tolist(), strict=True):
+            branch.generation.log_probs += [log_prob] * self._decoding.log_probs
+            self._write(branch, token)
         # In the order of their nodes, so that neighbours in the tree stay neighbours in the next pass.
         self._running = {branch.generation: branch for node in ends.tolist() for branch in at[node]}
         advanced = list(self._running)
@@ -119,16 +123,14 @@ class Stream:
             branch.path = branch.insert(runner.tree)
         return runner
 
-    def _choose(
-        self, runner: Runner, groups: list[list[GrowingBranch]], logits: Tensor
-    ) -> tuple[list[GrowingBranch], list[int], list[float]]:
+    def _choose(self, runner: Runner, groups: list[list[GrowingBranch]], logits: Tensor) -> Tensor:
         """`groups` has the branches at each row of `logits`."""
         decoding, branches = self._decoding, [branch for group in groups for branch in group]
         rows = runner.network.tensor(np.repeat(np.arange(len(groups)), list(map(len, groups))))
         if decoding.watch:
             decoding.watch([branch.generation for branch in branches], logits[rows].float())
         rules = [branch.rule() for branch in branches]
-        return branches, *choose(logits, rows, rules, decoding.top_k, decoding.log_probs)
+        return choose(logits, rows, rules, decoding.top_k, decoding.log_probs)
 
     def _write(self, branch: GrowingBranch, token: int) -> None:
         generation, stop = branch.generation, branch.stop

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from rivalry.engine.interventions import Add, Clamp, Features, Intervention
+from rivalry.engine.transfers import send
 
 UNEDITED = 0
 NO_LAYER = -1
@@ -60,14 +61,14 @@ class Edits:
 
     def _add(self, states: Tensor, entries: list[tuple[int, Add]]) -> Tensor:
         if states.device not in self._vectors_by_device:
-            self._vectors_by_device[states.device] = self._vectors.to(states)
-        rows, vectors = torch.tensor([(row, self._vector_rows[add]) for row, add in entries], device=states.device).T
+            self._vectors_by_device[states.device] = send(self._vectors, states.device).to(states.dtype)
+        rows, vectors = send(np.array([(row, self._vector_rows[add]) for row, add in entries]), states.device).T
         return states.index_add(0, rows, self._vectors_by_device[states.device][vectors])
 
 
 def _clamp(states: Tensor, sae: Features, entries: list[tuple[int, Clamp]]) -> Tensor:
     last_values = {(row, clamp.feature): clamp.value for row, clamp in entries}
-    rows, features = torch.tensor(list(last_values), device=states.device).T
-    values = torch.tensor(list(last_values.values()), dtype=torch.float32, device=states.device)
-    edited, places = rows.unique(return_inverse=True)
+    rows, features = np.array(list(last_values)).T
+    on_host = *np.unique(rows, return_inverse=True), features, np.array(list(last_values.values()), dtype=np.float32)
+    edited, places, features, values = (send(each, states.device) for each in on_host)
     return states.index_copy(0, edited, sae.clamp(states[edited].float(), places, features, values).to(states.dtype))

@@ -35,6 +35,7 @@ from rivalry.engine.requests import (
 from rivalry.engine.runners import Wanted
 from rivalry.engine.scheduling import Scheduler
 from rivalry.engine.tokens import Tokens
+from rivalry.engine.transfers import fetch
 from rivalry.errors import RivalryError
 from rivalry.progress import Advance, silent
 from rivalry.stats.measures import as_matrix
@@ -213,15 +214,11 @@ class Engine:
         network, matrix = self.network, as_matrix(states, "states")
         if matrix.shape[1] != self.width:
             raise RivalryError(f"states must have the shape [rows, {self.width}], not {list(matrix.shape)}.")
-        first_block = self.depth if self.scheduler.can_cut_tree else 0  # only then is skipping known to be safe
         columns = slice(None) if token_ids is None else list(self.tokens.continuation((), token_ids))
-        found = []
-        for some in torch.tensor(np.ascontiguousarray(matrix)).split(network.capacity.tokens_per_pass):
-            rows = torch.arange(max(len(some), 1), device=network.device)
-            hooks = {self.depth - 1: some.to} if len(some) else {}
-            logits = network.forward(torch.zeros_like(rows)[:, None], rows, hooks, first_block).logits
-            found.append(logits[: len(some), columns].float().cpu().numpy())
-        return np.concatenate(found)
+        rows = torch.tensor(np.ascontiguousarray(matrix)) if len(matrix) else torch.zeros(1, self.width)
+        # Only with a tree is skipping the blocks known to be safe.
+        found = (network.logits(some, self.scheduler.uses_tree) for some in rows.split(network.capacity.head_rows))
+        return np.concatenate(fetch(logits[:, columns] for logits in found))[: len(matrix)]
 
     def encode(self, texts: Iterable[Text], room: int = 1, add_bos: bool = False) -> list[list[int]]:
         """Each text's token ids, as `generate` takes them. One that leaves less than `room` to write in is refused.

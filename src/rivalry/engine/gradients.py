@@ -52,7 +52,7 @@ def _one_pass(
         logits = network.forward(network.tensor([tokens]), keep, hooks, gradients=True).logits
         log_probs, steps = logits.log_softmax(-1, dtype=torch.float32), range(len(keep))
         lead = torch.stack([sign * log_probs[steps, list(continuation)].sum() for sign, continuation in scored]).sum()
-    check_finite(lead)
+    check_finite(np.array(lead.item()))
     found = [states[layer] for layer in layers]
 
     def on_host(tensors: Sequence[Tensor]) -> np.ndarray:

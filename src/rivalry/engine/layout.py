@@ -22,6 +22,8 @@ def lay_out_for_cpu(module: Any) -> None:
     # oneDNN keeps a kernel for each shape, and trees seldom repeat one. Its default of 1,024 holds hundreds of MB.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "128")
+    # Once glibc has freed a block of nearly 32 MB, it keeps smaller ones for reuse. Fresh pages slow a softmax eightfold.
+    torch.empty(2**25 - 2**16, dtype=torch.uint8)
     for part in module.modules():
         linear = type(part) is nn.Linear
         if linear:

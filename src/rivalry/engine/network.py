@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rivalry.engine.capacity import capacity_for, layer_sizes
+from rivalry.engine.transfers import send
 from rivalry.errors import RivalryError
 
 Hook = Callable[[Tensor], Tensor]
@@ -26,6 +27,8 @@ class Output(NamedTuple):
     """[kept tokens, vocabulary]"""
     cache: dict[str, Any]
     """With `use_cache`, the model's cache, under the name by which it takes it back."""
+    states: Tensor = torch.empty(0)
+    """With `last_block`, its output [tokens, width]."""
 
 
 class _Stop(Exception):
@@ -70,7 +73,7 @@ class Network:
         )
 
     def tensor(self, values: Any) -> Tensor:
-        return torch.as_tensor(values, device=self.device)
+        return send(values, self.device)
 
     def forward(
         self,
@@ -102,9 +105,14 @@ class Network:
             undo.enter_context(head.register_forward_pre_hook(partial(_choose_rows, keep)))
             try:
                 output = self.module(input_ids=tokens, **_ONLY_LOGITS | inputs)
-            except _Stop:
-                return Output(torch.empty(0), {})
+            except _Stop as stop:
+                return Output(torch.empty(0), {}, stop.args[0])
         return Output(output.logits[0], {name: output[name] for name in _CACHE_NAMES if name in output.keys()})  # noqa: SIM118
+
+    def logits(self, states: Tensor, skip_blocks: bool = True) -> Tensor:
+        """What the model makes of `states` [1 or more, width] as its last block's output."""
+        rows, depth = torch.arange(len(states), device=self.device), len(self.blocks)
+        return self.forward(torch.zeros_like(rows)[:, None], rows, {depth - 1: states.to}, depth * skip_blocks).logits
 
 
 @contextmanager
@@ -133,16 +141,21 @@ def _pass_through(hidden_states: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 
 
 def _stop(block: nn.Module, args: Any, output: Any) -> None:
-    raise _Stop
+    raise _Stop(_residual_stream(block, output).flatten(0, 1))
 
 
 def _choose_rows(keep: Tensor, head: nn.Module, args: Any) -> Tensor:
     return args[0].flatten(0, 1)[None, keep.to(args[0].device)]
 
 
-def _apply_hook(hook: Hook, block: nn.Module, args: Any, output: Any) -> Any:
+def _residual_stream(block: nn.Module, output: Any) -> Tensor:
     hidden = output if isinstance(output, Tensor) else output[0]
     if hidden.dim() != 3:
         raise RivalryError(f"{type(block).__name__} has several residual streams, and an SAE reads one.")
+    return hidden
+
+
+def _apply_hook(hook: Hook, block: nn.Module, args: Any, output: Any) -> Any:
+    hidden = _residual_stream(block, output)
     edited = hook(hidden.flatten(0, 1)).unflatten(0, hidden.shape[:2])
     return edited if hidden is output else (edited, *output[1:])

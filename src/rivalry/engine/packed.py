@@ -11,12 +11,14 @@ from itertools import pairwise
 import numpy as np
 from torch import Tensor
 
-from rivalry.engine.attention import KeyValues, TreePass
+from rivalry.engine.attention import KeyValues, TreePass, without_masks
 from rivalry.engine.edits import Edits
+from rivalry.engine.fused import fused_blocks
 from rivalry.engine.network import Hook, Network
 from rivalry.engine.rows import Rows
 from rivalry.engine.runners import Batches, Runner, Wanted, even_batches
 from rivalry.engine.sharing import pass_size, with_pauses
+from rivalry.engine.transfers import send
 from rivalry.engine.tree import Tree
 
 _NO_SLOT = -1
@@ -36,10 +38,11 @@ class _Segment:
         self.slots = np.pad(self.slots, (0, len(tree) - len(self.slots)), constant_values=_NO_SLOT)
         return tree.with_ancestors(nodes, self.slots != _NO_SLOT)
 
-    def give_slots(self, nodes: np.ndarray) -> None:
-        new = nodes[self.slots[nodes] == _NO_SLOT]
-        self.slots[new] = self.slots_used + np.arange(len(new))
-        self.slots_used += len(new)
+    def give_slots(self, nodes: np.ndarray) -> slice:
+        """Consecutive ones, even to a node that is computed again, so that storing is a plain copy."""
+        start, self.slots_used = self.slots_used, self.slots_used + len(nodes)
+        self.slots[nodes] = np.arange(start, self.slots_used)
+        return slice(start, self.slots_used)
 
     def slots_of_twins(self, tree: Tree, nodes: np.ndarray) -> np.ndarray:
         return self.slots[tree.twins_below(self.blocks.start, nodes)]
@@ -62,45 +65,48 @@ class PackedRunner(Runner):
         }
 
     def compute(self, ends: np.ndarray, asked: np.ndarray) -> Batches:
-        top = self._segments[-1]
+        network, top = self.network, self._segments[-1]
         for batch in self._ready_batches(top, np.union1d(top.missing(self.tree, ends), asked)):
-            keep = np.flatnonzero(np.isin(batch, asked))
-            yield batch[keep], self._run(top, batch, keep)
+            states = self._run(top, batch)
+            # The head runs apart, on fewer rows: a whole pass's logits would need fresh memory each time.
+            for rows in even_batches(np.flatnonzero(np.isin(batch, asked)), network.capacity.head_rows):
+                with without_masks(network):
+                    logits = network.logits(states[send(rows, states.device)])
+                yield batch[rows], logits
 
     def _ready_batches(self, segment: _Segment, nodes: np.ndarray) -> Iterator[np.ndarray]:
         """The nodes in batches, once the segments below have computed their twins."""
         if below := segment.below:
             twins = below.missing(self.tree, self.tree.twins_below(below.blocks.start, nodes))
             for batch in self._ready_batches(below, twins):
-                self._run(below, batch, batch[:0])
+                self._run(below, batch)
         depth = np.take(self.tree.depths, nodes).max(initial=0)
         return with_pauses(even_batches(nodes, pass_size(self.network.capacity.tokens_per_pass, depth)))
 
-    def _run(self, segment: _Segment, nodes: np.ndarray, keep: np.ndarray) -> Tensor:
+    def _run(self, segment: _Segment, nodes: np.ndarray) -> Tensor:
+        """The output of the segment's last block."""
         network, tree, blocks = self.network, self.tree, segment.blocks
-        segment.give_slots(nodes)
-        tokens, depths = (network.tensor(np.take(field, nodes)) for field in (tree.tokens, tree.depths))
-        paths = network.tensor(segment.slots)[tree.paths(nodes, network.device)]
-        is_top = segment is self._segments[-1]
+        slots = segment.give_slots(nodes)
+        tokens, depths = network.tensor(np.stack([np.take(tree.tokens, nodes), np.take(tree.depths, nodes)]))
         layers = {blocks.start - 1, blocks.stop - 1, *self._recorded} & set(range(blocks.start - 1, blocks.stop))
         hooks: dict[int, Hook] = {
-            layer: partial(self._at_layer, segment, layer, nodes, paths[:, -1]) for layer in layers - {-1}
+            layer: partial(self._at_layer, segment, layer, nodes, slots) for layer in layers - {-1}
         }
-        tree_pass = TreePass(network, segment.key_values, paths, depths, segment.slots_used)
-        with tree_pass.active():
+        tree_pass = TreePass(network, tree, nodes, segment.slots, segment.key_values)
+        with tree_pass.active(), fused_blocks(network, blocks, tree_pass.attend):
             output = network.forward(
                 tokens[None],
-                network.tensor(keep),
+                tokens[:0],
                 hooks,
                 first_block=blocks.start,
-                last_block=self._wanted.last_block if is_top else blocks.stop - 1,
+                last_block=blocks.stop - 1,
                 position_ids=depths[None],
             )
         if tree_pass.calls != len(blocks):
             raise NotImplementedError("blocks that mix tokens without standard attention")
-        return output.logits
+        return output.states
 
-    def _at_layer(self, segment: _Segment, layer: int, nodes: np.ndarray, slots: Tensor, states: Tensor) -> Tensor:
+    def _at_layer(self, segment: _Segment, layer: int, nodes: np.ndarray, slots: slice, states: Tensor) -> Tensor:
         if segment.below and layer < segment.blocks.start:
             unedited = segment.below.outputs.read(self.network.tensor(segment.below.slots_of_twins(self.tree, nodes)))
             states = self.tree.edit_table.apply(layer, np.take(self.tree.edits, nodes), unedited)

@@ -11,6 +11,7 @@ from rivalry.engine.branches import Branch
 from rivalry.engine.runners import Runner, Wanted
 from rivalry.engine.sampling import check_finite
 from rivalry.engine.scheduling import Scheduler
+from rivalry.engine.transfers import fetch
 
 
 @dataclass(eq=False, slots=True)
@@ -60,15 +61,18 @@ def _read_tree(runner: Runner, branches: list[ReadBranch]) -> None:
     whole = len(paths[0]) > runner.network.longest_of_one_rotation
     ends = np.unique([path[-1 if whole else last] for path, last in zip(paths, needed, strict=True)])
 
+    found_for, found = [], []
     for nodes, logits in runner.logits(ends, np.union1d(parents, logit_nodes)):
         if len(children := np.flatnonzero(np.isin(parents, nodes))):
             rows = tensor(np.searchsorted(nodes, parents[children]))
-            found = logits.log_softmax(-1, dtype=torch.float32)[rows, tensor(tokens[children])]
-            check_finite(found.clamp(min=-1))  # a token may be impossible, but not NaN
-            by_node[scored[children]] = found.cpu().numpy()
+            found_for.append(scored[children])
+            found.append(logits.log_softmax(-1, dtype=torch.float32)[rows, tensor(tokens[children])])
         if len(here := np.flatnonzero(np.isin(nodes, logit_nodes))):
             chosen = (logits if all_logits else logits[:, tensor(columns)])[tensor(here)]
             kept.update(zip(nodes[here].tolist(), chosen.float().cpu().numpy(), strict=True))
+    for nodes, log_probs in zip(found_for, fetch(found), strict=True):
+        check_finite(log_probs.clip(min=-1))  # a token may be impossible, but not NaN
+        by_node[nodes] = log_probs
 
     for branch, path, states, places in zip(branches, paths, runner.states(recorded), places_scored, strict=True):
         branch.log_probs, branch.states = np.full(len(path), np.nan, dtype=np.float32), states

@@ -11,19 +11,19 @@ class Rows:
     """A tensor with room for the `expected` rows, which grows if more are written to it."""
 
     def __init__(self, expected: int) -> None:
-        self._data, self._expected = torch.empty(0), expected
+        self.data, self._expected = torch.empty(0), expected
 
-    def write(self, rows: Tensor, values: Tensor, total: int) -> None:
+    def write(self, rows: Tensor | slice, values: Tensor, total: int) -> None:
         """Store `values` at `rows`, all of which are below `total`."""
-        if total > len(self._data):
+        if total > len(self.data):
             grown = _empty_like(values, self._expected if total <= self._expected else 2 * total)
-            if len(self._data):
-                grown[: len(self._data)] = self._data
-            self._data = grown
-        self._data.index_copy_(0, rows.to(values.device), values)
+            if len(self.data):
+                grown[: len(self.data)] = self.data
+            self.data = grown
+        self.data[rows] = values
 
     def read(self, rows: Tensor) -> Tensor:
-        return self._data.index_select(0, rows.to(self._data.device).flatten()).unflatten(0, rows.shape)
+        return self.data.index_select(0, rows.to(self.data.device).flatten()).unflatten(0, rows.shape)
 
 
 def _empty_like(values: Tensor, rows: int) -> Tensor:

@@ -12,6 +12,7 @@ from torch import Tensor
 from rivalry.engine.edits import Edits
 from rivalry.engine.network import Hook, Network, Output
 from rivalry.engine.rows import Rows
+from rivalry.engine.transfers import fetch, send
 from rivalry.engine.tree import ROOT, Tree
 
 Batches = Iterator[tuple[np.ndarray, Tensor]]
@@ -57,10 +58,10 @@ class Runner(ABC):
         """For each list of computed nodes, their states [nodes, width] by layer."""
         every = np.concatenate([np.asarray(some, dtype=np.int64) for some in nodes])
         bounds = np.cumsum(list(map(len, nodes)))[:-1]
-        by_layer = {}
-        for layer, store in self._recorded.items():
-            states = store.read(self.network.tensor(self._store_rows(layer, every)))
-            by_layer[layer] = np.split(states.cpu().float().numpy(), bounds)
+        network, by_layer = self.network, {}
+        read = (store.read(network.tensor(self._store_rows(layer, every))) for layer, store in self._recorded.items())
+        for layer, states in zip(self._recorded, fetch(read), strict=True):
+            by_layer[layer] = np.split(states, bounds)
         return [{layer: states[place] for layer, states in by_layer.items()} for place in range(len(nodes))]
 
     def _store_rows(self, layer: int, nodes: np.ndarray) -> np.ndarray:
@@ -72,7 +73,7 @@ class PlainRunner(Runner):
 
     def compute(self, ends: np.ndarray, asked: np.ndarray) -> Batches:
         for batch in self._by_depth(ends):
-            paths = self.tree.paths(batch).numpy()
+            paths = self.tree.paths(batch)
             here, places, _ = np.intersect1d(paths, asked, return_indices=True)
             asked = np.setdiff1d(asked, here)
             yield here, self._run(paths, places).logits
@@ -88,7 +89,8 @@ class PlainRunner(Runner):
         states = self.tree.edit_table.apply(layer, np.take(self.tree.edits, nodes), states)
         if layer in self._recorded:
             distinct, places = np.unique(nodes, return_index=True)
-            self._recorded[layer].write(self.network.tensor(distinct), states[places], len(self.tree))
+            rows, places = send(np.stack([distinct, places]), states.device)
+            self._recorded[layer].write(rows, states[places], len(self.tree))
         return states
 
     def _by_depth(self, nodes: np.ndarray) -> Iterator[np.ndarray]:
@@ -108,7 +110,7 @@ class CachedRunner(PlainRunner):
         earlier, self._caches = list(self._caches), []
         cached = [node for batch, _ in earlier for node in batch]
         for batch in self._by_depth(np.setdiff1d(parents, [ROOT, *cached])):
-            earlier.append((batch, self._run(self.tree.paths(batch).numpy(), batch[:0], use_cache=True).cache))
+            earlier.append((batch, self._run(self.tree.paths(batch), batch[:0], use_cache=True).cache))
         yield from super().compute(ends[parents == ROOT], ends[parents == ROOT])
         while earlier:
             batch, cache = earlier.pop()

@@ -7,10 +7,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from rivalry.engine.transfers import send
 from rivalry.errors import RivalryError
 
 _BUCKET = 256
@@ -25,14 +27,13 @@ Rule = Draw | int | None
 """How a sequence gets its next token: by sampling, as a forced token, or greedily."""
 
 
-def choose(
-    logits: Tensor, rows: Tensor, rules: Sequence[Rule], top_k: int | None, log_probs: bool
-) -> tuple[list[int], list[float]]:
-    """For each sequence, at its row of `logits`, the next token, and its log probability if that is wanted."""
+def choose(logits: Tensor, rows: Tensor, rules: Sequence[Rule], top_k: int | None, log_probs: bool) -> Tensor:
+    """[3, sequences], in float32: at each one's row of `logits`, the next token, its log probability (or 0, if that
+    is not wanted), and the highest logit, for `check_finite`. Nothing here waits for the device."""
     buckets = _in_buckets(logits)
     peaks, best_buckets = buckets.amax(-1).max(-1)
-    check_finite(peaks)
-    best = best_buckets * _BUCKET + buckets[torch.arange(len(logits), device=rows.device), best_buckets].argmax(-1)
+    device = logits.device
+    best = best_buckets * _BUCKET + buckets[torch.arange(len(logits), device=device), best_buckets].argmax(-1)
     tokens = best[rows]
     probabilities = _softmax(buckets) if log_probs else None
 
@@ -47,20 +48,21 @@ def choose(
         weights = _softmax(buckets) if weights is None else weights
         if top_k and top_k < logits.shape[1]:
             weights = weights * (buckets >= logits.topk(top_k).values[:, -1:, None])
-        uniform = torch.tensor(list(uniforms.values()), dtype=torch.float32, device=logits.device)
-        tokens[list(uniforms)] = _sample(weights, rows[list(uniforms)], uniform)
+        places, uniform = send(list(uniforms), device), send(np.float32(list(uniforms.values())), device)
+        tokens[places] = _sample(weights, rows[places], uniform)
     if forced := {place: rule for place, rule in enumerate(rules) if isinstance(rule, int)}:
-        tokens[list(forced)] = torch.tensor(list(forced.values()), device=logits.device)
+        tokens[send(list(forced), device)] = send(list(forced.values()), device)
 
-    if probabilities is None:
-        return tokens.tolist(), []
-    # By way of the likeliest token, since an unlikely one's probability may round to zero.
-    found = probabilities.flatten(1)[rows, best[rows]].log() + (logits[rows, tokens].float() - peaks[rows].float())
-    return tokens.tolist(), found.tolist()
+    highest = peaks[rows].float()
+    found = torch.zeros_like(highest)
+    if probabilities is not None:  # by way of the likeliest token, since an unlikely one's may round to zero
+        chosen = buckets.flatten(1)[rows, tokens].float()
+        found = probabilities.flatten(1)[rows, best[rows]].log() + (chosen - highest)
+    return torch.stack([tokens.float(), found, highest])
 
 
-def check_finite(values: Tensor) -> None:
-    if not values.isfinite().all():
+def check_finite(values: np.ndarray) -> None:
+    if not np.isfinite(values).all():
         raise RivalryError("The model's logits are not finite. Try float32 as the dtype, or weaker steering.")
 
 

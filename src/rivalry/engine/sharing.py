@@ -24,7 +24,7 @@ def between_passes(pause: Callable[[], None]) -> Iterator[None]:
 
 def pass_size(most: int, depth: int) -> int:
     """The tokens in a pass, where a device takes `most`. Deep in a text, attention doubles each one's cost."""
-    return most if _pause.get() is None else most // (4 if depth < 4 * most else 8)
+    return most if _pause.get() is None else most // (8 if depth < 2 * most else 16)
 
 
 def with_pauses(batches: list[np.ndarray]) -> Iterator[np.ndarray]:

@@ -9,11 +9,10 @@ twins are b and c: up to the steered layer they are equal to those, and need no 
 """
 
 from array import array
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from rivalry.engine.edits import NO_LAYER, UNEDITED, Edits
 
@@ -31,6 +30,7 @@ class Tree:
         self._twins = array("q")
         """The node of the same text without the edits at that layer."""
         self._children: dict[tuple[int, int, int], int] = {}
+        self._jumps_by_level: dict[int, array] = defaultdict(lambda: array("q"))
         self._unedited: dict[tuple[int, ...], list[int]] = {}
 
     def __len__(self) -> int:
@@ -72,24 +72,41 @@ class Tree:
 
     def with_ancestors(self, nodes: np.ndarray, known: np.ndarray) -> np.ndarray:
         """The nodes and their ancestors, in order, less the `known` ones [nodes], whose ancestors are all known."""
-        jumps, known = np.append(self.parents, ROOT), np.append(known, True)  # the last entry serves ROOT
-        found = known.copy()
-        found[nodes] = True
-        while not found[reached := jumps[found & ~known]].all():  # each round doubles the reach, as in `paths`
-            found[reached], jumps = True, jumps[jumps]
-        return np.flatnonzero(found & ~known)
+        found, level = np.unique(nodes[~known[nodes]]), 0
+        while True:  # each round doubles the reach
+            reached = np.take(self._jumps(level), found)
+            reached = np.setdiff1d(reached[(reached != ROOT) & ~known[reached]], found)
+            if not len(reached):
+                return found
+            found, level = np.union1d(found, reached), level + 1
 
-    def paths(self, nodes: np.ndarray, device: torch.device | str = "cpu") -> Tensor:
-        """[nodes, longest]: each node's ancestors from the root down, then itself, repeated to fill the row.
+    def ancestors(self, nodes: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        """What lies that far above each node. A distance of 5 takes a jump of 1 and one of 4."""
+        for level in range(int(distances.max()).bit_length()):
+            nodes = np.where(distances >> level & 1, np.take(self._jumps(level), nodes), nodes)
+        return nodes
 
-        `upward` lists each node, its parent, and so on, and `jumps` leads as far up as that list is long. So a
-        round doubles the list: in a chain, from 7 it gives [7], [7 6], [7 6 5 4], and then the last four at once.
-        """
-        depths = np.take(self.depths, nodes)
-        length = depths.max() + 1
-        jumps = torch.tensor(np.array(self.parents), device=device)
-        upward = torch.as_tensor(nodes, device=device)[:, None]
-        while upward.shape[1] < length:  # what lies past a root is never read
-            upward, jumps = torch.cat([upward, jumps[upward[:, : length - upward.shape[1]]]], dim=1), jumps[jumps]
-        distances = torch.as_tensor(depths, device=device)[:, None] - torch.arange(length, device=device)
-        return upward.gather(1, distances.clamp(min=0))
+    def shared_lengths(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """For each pair of nodes, how many nodes their two paths have in common."""
+        pairs = np.stack([first, second])
+        depths = np.take(self.depths, pairs).min(axis=0)
+        pairs = self.ancestors(pairs, np.take(self.depths, pairs) - depths)
+        for level in reversed(range(int(depths.max()).bit_length())):  # up to just below where they meet
+            above = np.take(self._jumps(level), pairs)
+            pairs = np.where(above[0] != above[1], above, pairs)
+        return np.take(self.depths, pairs[0]) + (pairs[0] == pairs[1])
+
+    def paths(self, nodes: np.ndarray) -> np.ndarray:
+        """[nodes, length]: for nodes of one depth, their ancestors from the root down, and then themselves."""
+        return self.ancestors(*np.broadcast_arrays(nodes[:, None], np.arange(self.depths[nodes[0]], -1, -1)))
+
+    def _jumps(self, level: int) -> array:
+        """What lies 2**level above each node, or ROOT. Only new nodes are worked out."""
+        if not level:
+            return self.parents
+        jumps = self._jumps_by_level[level]
+        if len(jumps) < len(self):
+            shorter = np.frombuffer(self._jumps(level - 1), dtype=np.int64)
+            halfway = shorter[len(jumps) :]
+            jumps.frombytes(np.where(halfway == ROOT, ROOT, shorter[halfway]).tobytes())
+        return jumps
