@@ -1,15 +1,17 @@
 """Whether the features that a contest names matter more than other active ones, and what a contest costs.
 
-    python benchmarks/contests.py RUN [--prompts 200]
+    python benchmarks/contests.py RUN [--prompts 200] [--work cost removals]
 
 RUN is a finished study. It gives the model, the SAEs, and questions that the SAEs were not trained on.
 """
 
 import argparse
 import sys
-import time
 
 import numpy as np
+import torch
+from peers import seconds
+from transformers import AutoModelForCausalLM
 
 import rivalry
 
@@ -47,36 +49,64 @@ def trial(model, contest, saes):
     return [np.sign(contest.lead) * removed_lead(model, contest, saes, each) for each in (named, controls)]
 
 
+def time_contests(model, texts, saes):
+    """Beside transformers' forward and backward pass to the embeddings, with the faster of its two attentions."""
+    plain = AutoModelForCausalLM.from_pretrained(model.checkpoint.name, dtype=model.module.dtype)
+    plain.to(model.module.device).requires_grad_(False)
+
+    def plain_pass(text, attention):
+        plain.set_attn_implementation(attention)
+        inputs = plain.get_input_embeddings()(torch.tensor(model.encode([text]), device=plain.device)).requires_grad_()
+        plain(inputs_embeds=inputs, use_cache=False, logits_to_keep=1).logits.max().backward()
+
+    times = []
+    for text in texts:
+        found = []
+        free = seconds(lambda text=text, found=found: found.append(rivalry.explain(model, text, saes)))
+        named = seconds(rivalry.explain, model, text, saes, [each.text for each in found[0].answers[:2]])
+        times.append([free, named, *(seconds(plain_pass, text, attention) for attention in ("sdpa", "eager"))])
+    free, named, *passes = np.mean(times[1:], axis=0)  # the first warms up
+    print(f"In {model.checkpoint.dtype}, a plain forward and backward pass takes {min(passes):.2f} s.")
+    for title, cost in {"finds its answers": free, "is given its answers": named}.items():
+        print(f"A contest over {len(saes)} layers that {title}: {cost:.2f} s, or {cost / min(passes):.1f} such passes")
+
+
+def measure_removals(model, texts, saes, count):
+    lost, tried = [], 0
+    for text in texts:
+        contest, tried = rivalry.explain(model, text, saes), tried + 1
+        if len(contest.features_for(contest.lead < 0)) == 5:
+            lost.append(trial(model, contest, saes))
+            print(f"{len(lost)}: named {lost[-1][0]:.2f}, controls {lost[-1][1]:.2f}", file=sys.stderr)
+        if len(lost) == count:
+            break
+    lost = np.array(lost)
+    resampled = np.abs(lost)[np.random.default_rng(0).integers(len(lost), size=(2000, len(lost)))].mean(axis=1)
+    low, high = np.percentile(resampled[:, 0] / resampled[:, 1], [2.5, 97.5])
+    (named, control), (named_size, control_size) = lost.mean(axis=0), np.abs(lost).mean(axis=0)
+    print(f"{len(lost)} of {tried} prompts had five features for the winner.")
+    print(f"Lead lost, in nats: named {named:.2f}, controls {control:.2f}")
+    print(
+        f"In either direction: {named_size:.2f} and {control_size:.2f}, which is {named_size / control_size:.1f} times ({low:.1f} to {high:.1f})"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--prompts", type=int, default=200)
     parser.add_argument("--part", default="reporting", choices=["choosing", "reporting"])
+    parser.add_argument("--work", nargs="+", default=["cost", "removals"], choices=["cost", "removals"])
     options = parser.parse_args()
-    study, model = rivalry.load_study(options.run), rivalry.Model(options.model, dtype="float32")
+    study, model = rivalry.load_study(options.run), rivalry.Model(options.model)
     saes = {layer: study.sae(layer) for layer in study.summary["settings"]["layers"]}
     questions = study.questions.query("part == @options.part")["question"].sample(frac=1, random_state=0)
-    lost, seconds = [], []
-    for question in questions:
-        start = time.perf_counter()
-        contest = rivalry.explain(model, model.render(question), saes)
-        seconds.append(time.perf_counter() - start)
-        if len(contest.features_for(contest.lead < 0)) == 5:
-            lost.append(trial(model, contest, saes))
-            print(f"{len(lost)}: named {lost[-1][0]:.2f}, controls {lost[-1][1]:.2f}", file=sys.stderr)
-        if len(lost) == options.prompts:
-            break
-    lost = np.array(lost)
-    resampled = np.abs(lost)[np.random.default_rng(0).integers(len(lost), size=(2000, len(lost)))].mean(axis=1)
-    low, high = np.percentile(resampled[:, 0] / resampled[:, 1], [2.5, 97.5])
-    (named, control), (named_size, control_size) = lost.mean(axis=0), np.abs(lost).mean(axis=0)
-    print(f"{len(lost)} of {len(seconds)} prompts had five features for the winner.")
-    print(f"Lead lost, in nats: named {named:.2f}, controls {control:.2f}")
-    print(
-        f"In either direction: {named_size:.2f} and {control_size:.2f}, which is {named_size / control_size:.1f} times ({low:.1f} to {high:.1f})"
-    )
-    print(f"A contest took {np.median(seconds):.2f} s at the median.")
+    texts = list(map(model.render, questions))
+    if "cost" in options.work:
+        time_contests(model, texts[:21], saes)
+    if "removals" in options.work:
+        measure_removals(rivalry.Model(options.model, dtype="float32"), texts, saes, options.prompts)
 
 
 if __name__ == "__main__":

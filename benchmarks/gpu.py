@@ -43,7 +43,7 @@ def time_study(folder, model):
 def main():
     if not torch.cuda.is_available():
         sys.exit("There is no CUDA device.")
-    tests = [f"tests/test_{name}.py" for name in ("engine", "calls", "answering", "models", "stats")]
+    tests = [f"tests/test_{name}.py" for name in ("engine", "mixing", "calls", "answering", "models", "stats")]
     subprocess.run([sys.executable, "-m", "pytest", *tests, "-k", "not real"], cwd=ROOT, check=True)
     with tempfile.TemporaryDirectory() as folder:
         model = random_gemma.save_model(Path(folder, "model"))

@@ -13,6 +13,7 @@ from collections import Counter
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import random_gemma
@@ -87,7 +88,8 @@ class Benchmark:
             texts = self._texts(questions, length, count)
             peers = self._best_batch(partial(self.peer.log_probs, texts), sorted({1, count // 2, count}), len(texts))
             title = f"Log probabilities and one layer's states, for {length} tokens"
-            self._compare(title, partial(self.model.read, texts, [self.layer]), len(texts), peers)
+            attention = attention_operations(self.model.module.config.get_text_config(), length)
+            self._compare(title, partial(self.model.read, texts, [self.layer]), len(texts), peers, attention)
 
     def sweep(self, questions):
         (text,), vectors = self._texts(questions, 100, 1)[:1], self._vectors(32)
@@ -115,11 +117,11 @@ class Benchmark:
         best = min(costs, key=costs.get)
         return {f"transformers (batch {best} of {', '.join(map(str, costs))})": costs[best]}
 
-    def _compare(self, title, work, count, peers):
+    def _compare(self, title, work, count, peers, attention=0):
         results, counts = [], Counter()
         with counting(self.model.module, counts):
             ours = seconds(lambda: results.append(work())) / count
-        limit = counts["operations"] / self.rate / count
+        limit = (counts["operations"] / count + attention) / self.rate
         print(f"{title}\n  engine {1000 * ours:,.1f} ms, for {counts['tokens'] / count:,.1f} tokens")
         print(f"  limit {1000 * limit:,.1f} ms: the engine is at {limit / ours:.0%} of it")
         for name, cost in peers.items():
@@ -131,18 +133,25 @@ class Benchmark:
 
 def counting(module, counts):
     """Count the weights' multiplications. The engine computes a token once, so these are the ones that are needed."""
-    hooks, last_block = ExitStack(), blocks(module)[-1]
-    for part in [*blocks(module), module.get_output_embeddings()]:
-        weights = sum(each.numel() for each in part.parameters() if each.dim() == 2)
+    patches = ExitStack()
+    parts = [part for block in blocks(module) for part in block.modules()]
+    layers = [part for part in parts if any(own.dim() == 2 for own in part.parameters(recurse=False))]
+    for layer in [*layers, module.get_output_embeddings()]:
 
-        def count(layer, inputs, output, weights=weights, last=part is last_block):
-            rows = inputs[0].shape[:-1].numel()
-            counts.update(operations=2 * rows * weights, tokens=rows * last)
+        def count(rows, layer=layer, forward=layer.forward):
+            tokens = rows.shape[:-1].numel()
+            counts.update(operations=2 * tokens * layer.weight.numel(), tokens=tokens * (layer is layers[-1]))
+            return forward(rows)
 
-        # A hook on the block itself would also see the passes that skip it.
-        first = next(each for each in part.modules() if any(own.dim() == 2 for own in each.parameters(recurse=False)))
-        hooks.enter_context(first.register_forward_hook(count))
-    return hooks
+        # A hook would take the block off the engine's fastest path.
+        patches.enter_context(mock.patch.dict(vars(layer), forward=count))
+    return patches
+
+
+def attention_operations(config, length):
+    """Each token scores itself and those before it, and mixes their values."""
+    size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    return 4 * config.num_hidden_layers * config.num_attention_heads * size * length * (length + 1) / 2
 
 
 @torch.inference_mode()

@@ -33,7 +33,8 @@ class ReluSae:
         self.n_features, self.width = self.decoder.shape
 
     def clamp(self, states, rows, features, values):
-        directions = torch.as_tensor(self.decoder, device=states.device)[features]
+        rows, values = rows.to(states.device), values.to(states.device)
+        directions = torch.as_tensor(self.decoder)[features].to(states.device)
         return states.index_add(0, rows, (values - (states[rows] * directions).sum(-1).relu())[:, None] * directions)
 
     def by_hand(self, **values):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rivalry.answering.lens import leads_by_layer, promoted_words
+from rivalry.answering.lens import leads_of_states, promoted_words
 from rivalry.answering.model import Model
 from rivalry.engine.interventions import Add, Clamp, Intervention
 from rivalry.engine.records import Attribution, Request
@@ -51,12 +51,6 @@ class Fork(NamedTuple):
         return [Request(self.text + answer, interventions, log_probs=rest) for answer in (self.first, self.second)]
 
 
-def leads(model: Model, fork: Fork, trials: Sequence[Sequence[Intervention]]) -> np.ndarray:
-    """The first answer's lead under each list of interventions."""
-    readings = model.read([request for trial in trials for request in fork.requests(trial)], positions=[])
-    return np.reshape([np.nansum(each.log_probs, dtype=float) for each in readings], (-1, 2)) @ [1, -1]
-
-
 def contests(
     model: Model,
     prompts: Sequence[Sequence[int]],
@@ -78,7 +72,17 @@ def contests(
         features = _ranked([row for view in described for row in view.features()], _MEASURED_FOR_EACH_NAMED * count)
         by_layer = {sae.layer: sae for sae in saes}
         removals = [[Clamp(by_layer[r.layer], r.feature, 0, [r.position])] for r in features.itertuples()]
-        lead, *changed = leads(model, fork, [[], *removals, *(view.without_error() for view in described)])
+        trials = [[], *removals, *(view.without_error() for view in described)]
+        # One tree serves the opening that both answers share, with the lens's states, and then every trial.
+        opening = Request(fork.text, positions=[-1], log_probs=slice(len(prompt), None))
+        requests = [opening, *(request for trial in trials for request in fork.requests(trial))]
+        readings = model.read(requests, range(model.depth), positions=[])
+        shared, *rests = (np.nansum(each.log_probs, dtype=float) for each in readings)
+        lead, *changed = np.reshape(rests, (-1, 2)) @ [1, -1]
+        rivals = [
+            replace(each, probability=math.exp(shared + rest)) if math.isnan(each.probability) else each
+            for each, rest in zip(weighed[:2], rests, strict=False)
+        ]
 
         features.insert(4, "push", lead - np.array(changed[: len(removals)]))
         features = pd.concat(_best(features, "push", count)).sort_values("push", ascending=False, ignore_index=True)
@@ -101,18 +105,23 @@ def contests(
             text=model.decode(prompt, special=True),
             token_ids=fork.text,
             tokens=tokens,
-            answers=list(weighed),
+            answers=[*rivals, *weighed[2:]],
             lead=float(lead),
-            by_layer=_lead_by_layer(model, fork, lead),
+            by_layer=_lead_by_layer(model, fork, readings[0].states, lead),
             features=features,
             saes=pd.DataFrame(health, columns=_SAE_COLUMNS),
             notes=[],
         )
 
 
+def spelled_answers(model: Model, prompt: Sequence[int], texts: Sequence[str]) -> list[Continuation]:
+    """Given answers, whose probabilities a contest fills in."""
+    return [Continuation(text, model.encode_after(prompt, text), math.nan) for text in texts]
+
+
 def named_answers(model: Model, prompt: Sequence[int], texts: Sequence[str]) -> list[Continuation]:
     """Given answers, with their probabilities."""
-    spelled = [Continuation(text, model.encode_after(prompt, text), math.nan) for text in texts]
+    spelled = spelled_answers(model, prompt, texts)
     readings = model.read([[*prompt, *each.token_ids] for each in spelled], log_probs=slice(len(prompt), None))
     return [
         replace(each, probability=math.exp(np.nansum(reading.log_probs, dtype=float)))
@@ -161,7 +170,7 @@ def _best(features: pd.DataFrame, column: str, count: int) -> list[pd.DataFrame]
     return [features[values > 0].nlargest(count, column), features[values < 0].nsmallest(count, column)]
 
 
-def _lead_by_layer(model: Model, fork: Fork, lead: float) -> pd.DataFrame:
+def _lead_by_layer(model: Model, fork: Fork, states: dict[int, np.ndarray], lead: float) -> pd.DataFrame:
     """Only the choice at the fork goes through the lens. Early layers can't spell, and a long answer would lose there."""
-    (at_the_fork,) = leads_by_layer(model, [fork.text], [(fork.first[0], fork.second[0])])
+    (at_the_fork,) = leads_of_states(model, [states], [(fork.first[0], fork.second[0])])
     return pd.DataFrame({"layer": range(model.depth), "lead": at_the_fork + lead - at_the_fork[-1]})

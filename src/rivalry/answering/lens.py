@@ -20,7 +20,16 @@ _WORD = re.compile(r" \w{2,}|\d+|[^\x00-\u024f\W]+")  # with its space, or in a 
 
 
 def leads_by_layer(model: Model, texts: Sequence[Sequence[int]], tokens: Sequence[tuple[int, int]]) -> np.ndarray:
+    """[texts, layers]: `leads_of_states` at each text's last token."""
+    readings = model.read(texts, range(model.depth), positions=[-1], log_probs=False)
+    return leads_of_states(model, [each.states for each in readings], tokens)
+
+
+def leads_of_states(
+    model: Model, states: Sequence[dict[int, np.ndarray]], tokens: Sequence[tuple[int, int]]
+) -> np.ndarray:
     """[texts, layers]: the lead of one next token over another, if later blocks added only what they add on average.
+    Each text gives one token's state at every layer.
 
     The plain lens adds nothing, and then early layers favour common tokens by many logits, whatever the text.
     """
@@ -29,9 +38,8 @@ def leads_by_layer(model: Model, texts: Sequence[Sequence[int]], tokens: Sequenc
         (reading,) = model.read([ordinary], range(model.depth), positions=slice(1, None), log_probs=False)
         _MEAN_STATES[model] = np.stack([states.mean(axis=0) for states in reading.states.values()])
     later = _MEAN_STATES[model][-1] - _MEAN_STATES[model]
-    readings = model.read(texts, range(model.depth), positions=[-1], log_probs=False)
-    states = (np.concatenate(list(reading.states.values())) + later for reading in readings)
-    return np.array([model.logit_lens(each, list(pair)) @ [1, -1] for each, pair in zip(states, tokens, strict=True)])
+    last = (np.concatenate(list(each.values())) + later for each in states)
+    return np.array([model.logit_lens(each, list(pair)) @ [1, -1] for each, pair in zip(last, tokens, strict=True)])
 
 
 def direct_effect(model: Model, directions: np.ndarray, token_ids: Sequence[int] | None = None) -> np.ndarray:

@@ -12,6 +12,7 @@ from rivalry.answering.model import Model, steps
 from rivalry.answering.texts import Answer
 from rivalry.engine.records import Generation, Request
 from rivalry.engine.tokens import STAND_IN
+from rivalry.engine.transfers import fetch
 from rivalry.errors import RivalryError
 from rivalry.progress import Advance, silent
 from rivalry.questions.prompts import Questions
@@ -117,6 +118,6 @@ class _Distributions:
         logs = logits.log_softmax(-1)
         probabilities = logs.exp()
         top = probabilities.topk(ALTERNATIVES)
-        figures = [each.cpu().numpy() for each in (-(probabilities * logs).nansum(-1), top.values)]
+        figures = fetch([-(probabilities * logs).nansum(-1), top.values])
         for generation, *found in zip(generations, *figures, strict=True):
             self.by_step[generation][len(generation.token_ids)] = tuple(found)

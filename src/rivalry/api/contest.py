@@ -7,7 +7,7 @@ from typing import Any
 
 from rivalry.answering.candidates import weighed_answers
 from rivalry.answering.chat import ends_in_a_thought
-from rivalry.answering.contest import contests, named_answers
+from rivalry.answering.contest import contests, named_answers, spelled_answers
 from rivalry.answering.model import Model
 from rivalry.engine.devices import choose_device
 from rivalry.engine.interventions import whole_number
@@ -64,11 +64,11 @@ def explain(
         raise RivalryError(
             "The text ends by opening a thought, so no answer follows. Write it out with the thought closed."
         )
-    weighed = named_answers(model, prompt, answers) if answers else weighed_answers(model, [prompt])[0]
+    weighed = spelled_answers(model, prompt, answers) if answers else weighed_answers(model, [prompt])[0]
     if len(weighed) < 2:
         raise RivalryError(f"The model weighed no answer but {weighed[0].text!r}. Name two answers to compare.")
     (found,) = contests(model, [prompt], [weighed], loaded, count)
-    notes = _notes(model, prompt, weighed, named=bool(answers))
+    notes = _notes(model, prompt, found.answers, named=bool(answers))
     return Contest(**vars(replace(found, text=text if isinstance(text, str) else found.text, notes=notes)))
 
 

@@ -68,7 +68,8 @@ class Edits:
 
 def _clamp(states: Tensor, sae: Features, entries: list[tuple[int, Clamp]]) -> Tensor:
     last_values = {(row, clamp.feature): clamp.value for row, clamp in entries}
-    rows, features = np.array(list(last_values)).T
-    on_host = *np.unique(rows, return_inverse=True), features, np.array(list(last_values.values()), dtype=np.float32)
-    edited, places, features, values = (send(each, states.device) for each in on_host)
+    rows, features = torch.tensor(list(last_values)).T
+    values = torch.tensor(list(last_values.values()), dtype=torch.float32)
+    distinct, places = rows.unique(return_inverse=True)
+    edited = send(distinct, states.device)
     return states.index_copy(0, edited, sae.clamp(states[edited].float(), places, features, values).to(states.dtype))

@@ -207,7 +207,8 @@ class Engine:
         if not first or not second or longest > self.context_length:
             raise RivalryError(f"Each answer must have 1 to {self.context_length - len(ids)} tokens.")
         placed = Placer(self.checkpoint, interventions).place(request, len(ids), longest)
-        return gradients.attribute(self.network, Branch(tuple(ids), placed, ()), first, second, layers)
+        branch, in_a_tree = Branch(tuple(ids), placed, ()), self.scheduler.fits_a_tree(longest)
+        return gradients.attribute(self.network, branch, first, second, layers, in_a_tree)
 
     def logit_lens(self, states: Any, token_ids: Sequence[int] | None = None) -> np.ndarray:
         """[rows, vocabulary or `token_ids`]: the logits that states [rows, width] would give as the last block's output."""

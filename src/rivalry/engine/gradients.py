@@ -1,29 +1,39 @@
 """Gradients of one continuation's lead over another, by plain autograd."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from rivalry.engine.attention import TreePass
 from rivalry.engine.branches import Branch, edits_of
+from rivalry.engine.edits import Edits
 from rivalry.engine.network import Hook, Network
 from rivalry.engine.records import Attribution
 from rivalry.engine.sampling import check_finite
+from rivalry.engine.transfers import fetch
+from rivalry.engine.tree import Tree
+
+Scored = tuple[int, tuple[int, ...]]
+"""A sign, and a continuation."""
 
 
 @torch.inference_mode(False)  # the caller may be inside it
 def attribute(
-    network: Network, branch: Branch, first: tuple[int, ...], second: tuple[int, ...], layers: Sequence[int]
+    network: Network,
+    branch: Branch,
+    first: tuple[int, ...],
+    second: tuple[int, ...],
+    layers: Sequence[int],
+    in_a_tree: bool,
 ) -> Attribution:
-    # Continuations that differ only in their last token are scored from one pass.
-    passes: dict[tuple[int, ...], list[tuple[int, tuple[int, ...]]]] = {}
-    for sign, continuation in ((1, first), (-1, second)):
-        passes.setdefault(continuation[:-1], []).append((sign, continuation))
-    leads, states, gradients = zip(
-        *(_one_pass(network, branch, scored, layers) for scored in passes.values()), strict=True
-    )
+    """Without a tree, continuations share a pass only if they differ in their last token alone."""
+    both = [(1, first), (-1, second)]
+    passes = [both] if in_a_tree or first[:-1] == second[:-1] else [both[:1], both[1:]]
+    leads, states, gradients = zip(*(_one_pass(network, branch, scored, layers) for scored in passes), strict=True)
     return Attribution(
         sum(leads),
         list(branch.tokens),
@@ -33,11 +43,20 @@ def attribute(
 
 
 def _one_pass(
-    network: Network, branch: Branch, scored: list[tuple[int, tuple[int, ...]]], layers: Sequence[int]
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """The signed sum of the log probabilities, then the states and their gradients [layers, tokens, width]."""
-    given, tokens, table = len(branch.tokens), branch.tokens + scored[0][1][:-1], edits_of([branch])
-    edits = np.array(branch.edits_in(range(len(tokens)), table))
+    network: Network, branch: Branch, scored: list[Scored], layers: Sequence[int]
+) -> tuple[float, list[np.ndarray], list[np.ndarray]]:
+    """The signed sum of the log probabilities, then each layer's states and their gradients [tokens, width]."""
+    given, table, tree = len(branch.tokens), edits_of([branch]), Tree(Edits([]))
+    # For each scored token: its sign, the token, and the row of the logits that predict it.
+    signs, tokens, rows = network.tensor(
+        [
+            (sign, token, node - given + 1)
+            for sign, said in scored
+            for token, node in zip(said, tree.insert(branch.tokens + said[:-1])[given - 1 :], strict=True)
+        ]
+    ).T
+    nodes, depths = np.arange(len(tree)), np.array(tree.depths)
+    edits = np.take(branch.edits_in(range(depths.max() + 1), table), depths)
     states: dict[int, Tensor] = {}
 
     def at_layer(layer: int, hidden: Tensor) -> Tensor:
@@ -47,15 +66,13 @@ def _one_pass(
         return hidden
 
     hooks: dict[int, Hook] = {layer: partial(at_layer, layer) for layer in {*layers, *table.layers}}
-    keep = torch.arange(given - 1, len(tokens), device=network.device)
-    with torch.enable_grad():
-        logits = network.forward(network.tensor([tokens]), keep, hooks, gradients=True).logits
-        log_probs, steps = logits.log_softmax(-1, dtype=torch.float32), range(len(keep))
-        lead = torch.stack([sign * log_probs[steps, list(continuation)].sum() for sign, continuation in scored]).sum()
-    check_finite(np.array(lead.item()))
+    forks = depths[-1] < nodes[-1]
+    inputs = {"position_ids": network.tensor(depths[None])} if forks else {}
+    with torch.enable_grad(), TreePass(network, tree, nodes, nodes, None).active() if forks else nullcontext():
+        text, keep = network.tensor(np.array([tree.tokens])), network.tensor(nodes[given - 1 :])
+        logits = network.forward(text, keep, hooks, gradients=True, **inputs).logits
+        lead = (signs * logits.log_softmax(-1, dtype=torch.float32)[rows, tokens]).sum()
     found = [states[layer] for layer in layers]
-
-    def on_host(tensors: Sequence[Tensor]) -> np.ndarray:
-        return np.stack([each[:given].detach().float().cpu().numpy() for each in tensors])
-
-    return lead.item(), on_host(found), on_host(torch.autograd.grad(lead, found))
+    total, *arrays = fetch([lead, *(each[:given] for each in (*found, *torch.autograd.grad(lead, found)))])
+    check_finite(total)
+    return float(total), arrays[: len(layers)], arrays[len(layers) :]

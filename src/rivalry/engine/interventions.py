@@ -24,7 +24,8 @@ class Features(Protocol):
     n_features: int
     width: int
 
-    def clamp(self, states: Tensor, rows: Tensor, features: Tensor, values: Tensor) -> Tensor: ...
+    def clamp(self, states: Tensor, rows: Tensor, features: Tensor, values: Tensor) -> Tensor:
+        """All but `states` are on the host."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,6 +41,9 @@ class Scheduler:
     def can_cache(self) -> bool:
         return self._is_exact(CachedRunner, self._trial_steering)
 
+    def fits_a_tree(self, length: int) -> bool:
+        return self.uses_tree and length <= self._network.longest_in_a_tree
+
     def share_out(self, branches: Sequence[B], wanted: Wanted) -> list[list[B]]:
         """The branches of each tree. Those of one text stay together where they fit."""
         by_text: dict[tuple[int, ...], list[B]] = defaultdict(list)
@@ -68,7 +71,7 @@ class Scheduler:
     def _kind(self, branches: Sequence[Branch]) -> type[Runner]:
         longest = max(len(branch.tokens) + branch.steps for branch in branches)
         edited = any(branch.interventions for branch in branches)
-        if self.uses_tree and longest <= self._network.longest_in_a_tree and (not edited or self.can_cut_tree):
+        if self.fits_a_tree(longest) and (not edited or self.can_cut_tree):
             return PackedRunner
         cached = branches[0].steps and longest <= self._network.longest_of_one_rotation and self.can_cache
         return CachedRunner if cached else PlainRunner

@@ -21,10 +21,11 @@ def fetch(tensors: Iterable[Tensor]) -> list[np.ndarray]:
     """As float32 arrays, after one wait on each GPU."""
     copies, gpus = [], set()
     for each in tensors:
-        copies.append(each.detach().float().to("cpu", non_blocking=each.device.type != "mps"))
+        copies.append(each.detach().to("cpu", non_blocking=each.device.type != "mps"))
         gpus |= {each.device} if each.is_cuda else set()
     wait_for(gpus)
-    return [each.numpy() for each in copies]
+    # A GPU's copies are in pinned memory, which is too scarce to hand on.
+    return [each.to(torch.float32, copy=bool(gpus)).numpy() for each in copies]
 
 
 def wait_for(gpus: Iterable[torch.device]) -> None:

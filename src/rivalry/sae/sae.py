@@ -11,6 +11,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from rivalry.engine.transfers import send
 from rivalry.errors import RivalryError
 from rivalry.sae.models import can_be_centred
 from rivalry.sae.parts import Parts, with_relu
@@ -123,19 +124,20 @@ class Sae:
         Where a feature of a row is listed twice, the last value holds.
         """
         self._check_width(states)
-        rows, features = torch.as_tensor(rows).to(states.device), torch.as_tensor(features).to(self.device)
-        values = torch.as_tensor(values).to(self.device, torch.float32)
+        # Sorted out on the host, so that a decoding step need not wait for a GPU.
+        rows, features, values = (torch.as_tensor(each).cpu() for each in (rows, features, values))
         if len(rows) == 0:
             return states.clone()
         if len(unknown := features[(features < 0) | (features >= self.n_features)]):
             raise RivalryError(f"The SAE {self.name} has features 0 to {self.n_features - 1}, not {int(unknown[0])}.")
-        edited, places = torch.arange(len(states), device=states.device)[rows].unique(return_inverse=True)
-        last = _last_of_each(places.cpu() * self.n_features + features.cpu())
-        places, features, values = places.to(self.device)[last], features[last], values[last]
+        edited, places = torch.arange(len(states))[rows].unique(return_inverse=True)
+        last = _last_of_each(places * self.n_features + features)
+        edited, rows = send(edited, states.device), send(edited[places[last]], states.device)
+        places, features, values = (send(each[last], self.device) for each in (places, features, values.float()))
 
         activations, scales, _ = self._encode(states[edited].to(self.device, torch.float32))
         changes = (values - activations[places, features])[:, None] * scales[places] * self._directions[features]
-        return states.index_add(0, edited[places.to(states.device)], changes.to(states))
+        return states.index_add(0, rows, changes.to(states))
 
     @torch.no_grad()
     def errors(self, states: Any) -> tuple[np.ndarray, np.ndarray]:
