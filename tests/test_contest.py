@@ -131,3 +131,8 @@ def test_the_command_takes_answers_as_people_type_them(llama, tmp_path, capsys):
 def test_a_mistake_is_named(model, options, cause):
     with pytest.raises(RivalryError, match=cause):
         rivalry.explain(model, TEXT, **options)
+
+
+def test_a_contests_tokens_spell_its_text_where_characters_are_split(llama):
+    text = "Zoë asks: 北京?"
+    assert "".join(rivalry.explain(llama, text, answers=(" a", " no")).tokens).removeprefix("<s>").startswith(text)

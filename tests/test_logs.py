@@ -148,3 +148,13 @@ def test_a_bad_log_gets_one_line_before_any_model_is_looked_for(tmp_path, capsys
     log = write_lines(tmp_path / "log.jsonl", rows)
     assert main(["fit", "--questions", str(log), "--model", "/no/model", "--out", str(tmp_path / "out")]) == 2
     assert message in capsys.readouterr().err.splitlines()[-1] and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("shape", [str, lambda text: {"text": text}])
+def test_a_list_of_paragraphs_is_a_context_and_not_a_list_of_questions(tmp_path, shape):
+    row = {"question": "When?", "response": "At noon.", "label": True}
+    paragraphs = [shape("It opens at noon."), shape("It shuts at six.")]
+    found, expected = (
+        read(write_lines(tmp_path / f"{name}.jsonl", [row | {name: paragraphs}])) for name in ("paragraphs", "passages")
+    )
+    assert found == expected and len(found) == 1 and "shuts at six" in found[0][0].whole

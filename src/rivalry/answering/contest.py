@@ -17,6 +17,7 @@ import pandas as pd
 
 from rivalry.answering.lens import leads_of_states, promoted_words
 from rivalry.answering.model import Model
+from rivalry.answering.spelling import spelled
 from rivalry.engine.interventions import Add, Clamp, Intervention
 from rivalry.engine.records import Attribution, Request
 from rivalry.errors import RivalryError
@@ -86,7 +87,7 @@ def contests(
 
         features.insert(4, "push", lead - np.array(changed[: len(removals)]))
         features = pd.concat(_best(features, "push", count)).sort_values("push", ascending=False, ignore_index=True)
-        tokens = [model.decode([token], special=True) for token in fork.text]
+        tokens = spelled(model, fork.text)
         features["token"] = [tokens[position] for position in features["position"]]
         directions = [by_layer[row.layer].decoder[row.feature] for row in features.itertuples()]
         features["promotes"] = promoted_words(model, np.array(directions)) if directions else []
@@ -114,18 +115,18 @@ def contests(
         )
 
 
-def spelled_answers(model: Model, prompt: Sequence[int], texts: Sequence[str]) -> list[Continuation]:
+def given_answers(model: Model, prompt: Sequence[int], texts: Sequence[str]) -> list[Continuation]:
     """Given answers, whose probabilities a contest fills in."""
     return [Continuation(text, model.encode_after(prompt, text), math.nan) for text in texts]
 
 
 def named_answers(model: Model, prompt: Sequence[int], texts: Sequence[str]) -> list[Continuation]:
     """Given answers, with their probabilities."""
-    spelled = spelled_answers(model, prompt, texts)
-    readings = model.read([[*prompt, *each.token_ids] for each in spelled], log_probs=slice(len(prompt), None))
+    given = given_answers(model, prompt, texts)
+    readings = model.read([[*prompt, *each.token_ids] for each in given], log_probs=slice(len(prompt), None))
     return [
         replace(each, probability=math.exp(np.nansum(reading.log_probs, dtype=float)))
-        for each, reading in zip(spelled, readings, strict=True)
+        for each, reading in zip(given, readings, strict=True)
     ]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from rivalry.answering.candidates import weighed_answers
 from rivalry.answering.chat import ends_in_a_thought
-from rivalry.answering.contest import contests, named_answers, spelled_answers
+from rivalry.answering.contest import contests, given_answers, named_answers
 from rivalry.answering.model import Model
 from rivalry.engine.devices import choose_device
 from rivalry.engine.interventions import whole_number
@@ -64,7 +64,7 @@ def explain(
         raise RivalryError(
             "The text ends by opening a thought, so no answer follows. Write it out with the thought closed."
         )
-    weighed = spelled_answers(model, prompt, answers) if answers else weighed_answers(model, [prompt])[0]
+    weighed = given_answers(model, prompt, answers) if answers else weighed_answers(model, [prompt])[0]
     if len(weighed) < 2:
         raise RivalryError(f"The model weighed no answer but {weighed[0].text!r}. Name two answers to compare.")
     (found,) = contests(model, [prompt], [weighed], loaded, count)

@@ -10,7 +10,6 @@ from rivalry.explore.examples import BATCH, BATCHES, Examples
 from rivalry.explore.meanings import meanings
 from rivalry.explore.requests import LARGEST_FACTOR, STRONGEST, Move
 from rivalry.explore.scene import STRENGTHS, Scene
-from rivalry.explore.spelling import spelled
 from rivalry.explore.steering import Outcome, prompt_ids
 from rivalry.report import contest_view
 from rivalry.report.page import render
@@ -28,7 +27,7 @@ def page() -> str:
 def contest_parts(scene: Scene) -> Parts:
     html = _render(
         "scene.html",
-        contest=replace(scene.contest, tokens=spelled(scene.subject.model, scene.contest.token_ids)),
+        contest=scene.contest,
         ways=scene.ways,
         meanings=meanings(scene.subject, scene.contest),
         prompt_end=len(prompt_ids(scene.contest)) - 1,

@@ -7,8 +7,8 @@ from os.path import commonprefix
 import numpy as np
 from scipy import sparse
 
+from rivalry.answering.spelling import spelled
 from rivalry.explore.meanings import activations_in
-from rivalry.explore.spelling import spelled
 from rivalry.explore.subject import Subject
 from rivalry.explore.suggestions import study_questions
 from rivalry.questions.sources import load_questions

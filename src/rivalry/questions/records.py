@@ -83,7 +83,7 @@ def rows_from_python(items: Any, is_question: IsQuestionColumn) -> Iterator[Row]
 def object_rows(items: Iterable[tuple[int, Any]], unit: str) -> Iterator[Row]:
     """A row for each numbered object, text or conversation. `unit` says what the numbers count."""
     for number, item in items:
-        if isinstance(item, dict) and (key := next((k for k in _NESTING if isinstance(item.get(k), list)), None)):
+        if isinstance(item, dict) and (key := next((k for k in _NESTING if _nests(item, k)), None)):
             shared = {name: cell for name, cell in item.items() if name != key}
             inner = (shared | each if isinstance(each, dict) else each for each in item[key])
             yield from object_rows(enumerate(inner, 1), f"{unit} {number}, {_NESTING[key]}")
@@ -95,3 +95,9 @@ def object_rows(items: Iterable[tuple[int, Any]], unit: str) -> Iterator[Row]:
             raise RivalryError(f"{unit} {number} is neither a question's text nor an object with named fields.")
         elif item.strip():
             yield Row(f"{unit} {number}", {"question": item})
+
+
+def _nests(item: dict[str, Any], key: str) -> bool:
+    """Paragraphs that hold no questions are a context."""
+    inner = item.get(key)
+    return isinstance(inner, list) and (key == "qas" or any(isinstance(each, dict) and "qas" in each for each in inner))

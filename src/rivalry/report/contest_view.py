@@ -41,7 +41,7 @@ def sae_lines(contest: ContestResult) -> list[str]:
         return ["No SAE was given, so no features are named."]
     good, poor = (contest.saes[contest.saes["describes_text"] == wanted] for wanted in (True, False))
     lines = [
-        f"Layer {row.layer}: the features alone give a lead of {row.lead_in_features:+.2f}, and {row.lead_in_error:+.2f} "
+        f"Layer {row.layer}: the features alone give a lead of {row.lead_in_features:+z.2f}, and {row.lead_in_error:+z.2f} "
         f"lies in the SAE's error ({row.unexplained_variance:.0%} of the variance)."
         for row in good.itertuples()
     ]

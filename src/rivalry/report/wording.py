@@ -42,7 +42,7 @@ def _rivalry(values: PublishedRivalry) -> str:
     if "skipped" in values:
         return f"Not run: {values['skipped']}."
     layers = ", ".join(map(str, values["significant_layers"])) or "none"
-    return f"The gap peaks at layer {values['peak_layer']} ({values['peak_gap']:+.3f}). Layers that its test calls significant: {layers}."
+    return f"The gap peaks at layer {values['peak_layer']} ({values['peak_gap']:+z.3f}). Layers that its test calls significant: {layers}."
 
 
 def _steering(values: PublishedSteering | Skipped) -> str:

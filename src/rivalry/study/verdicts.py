@@ -71,7 +71,7 @@ def untested(claim: str, values: Skipped) -> Verdict:
 
 def in_points(estimate: Estimate) -> str:
     """A difference of two shares, with its interval and p-value."""
-    effect, low, high = (f"{100 * each:+.1f}" for each in (estimate["effect"], estimate["low"], estimate["high"]))
+    effect, low, high = (f"{100 * each:+z.1f}" for each in (estimate["effect"], estimate["low"], estimate["high"]))
     return f"{effect} points ({low} to {high}), {_p(estimate['p_value'])}"
 
 
@@ -90,8 +90,8 @@ def _rivalry(claim: str, values: Rivalry | Skipped) -> Verdict:
         return untested(claim, values)
     test, control = values["clearest"], values["clearest_random"]
     detail = (
-        f"The gap in excess rivalry is clearest at layer {test['layer']}: {test['gap']:+.3f} "
-        f"({test['low']:+.3f} to {test['high']:+.3f}), {_p(test['p_value'])} after correction over layers."
+        f"The gap in excess rivalry is clearest at layer {test['layer']}: {test['gap']:+z.3f} "
+        f"({test['low']:+z.3f} to {test['high']:+z.3f}), {_p(test['p_value'])} after correction over layers."
         f"{by_seed(values['spread'], '+.3f', 1)} There this run has 80% power for a gap of {test['detectable_gap']:.3f}."
     )
     if test["p_value"] <= LEVEL and control["p_value"] <= LEVEL and control["gap"] * test["gap"] > 0:
@@ -122,6 +122,6 @@ def _prediction(claim: str, values: Prediction | Skipped) -> Verdict:
         f"At layer {values['layer']}, its AUROC within groups is {test['effect']:.3f} ({test['low']:.3f} to "
         f"{test['high']:.3f}), {_p(test['p_value'])}.{by_seed(values['spread'], '.3f', 1)} The better of the model's "
         f"two confidences, {confidence['signal']}, has {confidence['within_groups']['effect']:.3f}, and rivalry adds "
-        f"{added['effect']:+.3f} ({added['low']:+.3f} to {added['high']:+.3f}) to it."
+        f"{added['effect']:+z.3f} ({added['low']:+z.3f} to {added['high']:+z.3f}) to it."
     )
     return tested(claim, test, values["spread"], values["layer"], detail, null=0.5)

@@ -18,7 +18,9 @@ def explain_span(observer: Observer, exchange: Exchange, span: Span, p_wrong: np
     model, prompt, written, origins = observer.model, exchange.prompt_ids, exchange.response_ids, exchange.origins
     text, (starts, ends) = exchange.prose.text, exchange.offsets.T
     inside = np.flatnonzero((origins[:, 1] > span.start) & (origins[:, 0] < span.end))
-    in_words = [place for place in inside.tolist() if text[starts[place] : ends[place]].strip().isalnum()]
+    splits_a_character = starts < np.append(0, ends[:-1])
+    whole = inside[~splits_a_character[inside]].tolist()
+    in_words = [place for place in whole if text[starts[place] : ends[place]].strip().isalnum()]
     offered = {
         token for token in model.encode_after([], exchange.sources.whole) if model.decode([token]).strip().isalnum()
     }
@@ -34,8 +36,8 @@ def explain_span(observer: Observer, exchange: Exchange, span: Span, p_wrong: np
     if disagreement[worst := int(disagreement.argmax())] <= 0:
         return None
     place = first = in_words[worst]
-    while first and text[starts[first]].isalnum() and text[starts[first] - 1].isalnum():  # back to the word's start
-        first -= 1
+    while first and (splits_a_character[first] or text[starts[first] - 1 : starts[first] + 1].isalnum()):
+        first -= 1  # back to the word's start
     opening, forced = prompt + written[:first], [*written[first:place], columns[favoured[worst].argmax()]]
     (rival,) = model.generate([Request(opening, forced=forced)], len(forced) + _LONGEST, log_probs=False)
     phrases = [_phrase(text[starts[first] :]), _phrase(rival.text)]
