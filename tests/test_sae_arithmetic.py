@@ -173,3 +173,13 @@ def test_the_trainers_gradients_are_autograds_through_saelens(monkeypatch):
     expected = torch.autograd.grad((sae.decode(sae.encode(states)) - states).square().sum(1).mean(), weights)
     found = training.gradients(states, 24, sae.W_enc.data.T, *(weight.data for weight in weights[1:]))
     torch.testing.assert_close([found[0].T, *found[1:]], list(expected), rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize("rescaled", [False, True])
+def test_a_plain_topk_sae_runs_without_saelens_under_the_same_fingerprint(rescaled, tmp_path, monkeypatch):
+    theirs = random_sae("topk", rescaled=rescaled)
+    load_sae(theirs, 2).save(tmp_path)
+    code = "import sys, rivalry; print(rivalry.load_sae(sys.argv[1]).fingerprint); assert 'sae_lens' not in sys.modules"
+    printed = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True, check=True).stdout
+    monkeypatch.setattr("rivalry.sae.sae.is_plain_topk", lambda _: False)
+    assert printed.strip() == load_sae(theirs, 2).fingerprint

@@ -15,6 +15,7 @@ from rivalry.sae.entries import Entry, l0_in_name
 from rivalry.sae.hooks import Site, refused, site_of_config, site_of_hook, site_of_name
 from rivalry.sae.parts import CONFIG, WEIGHTS, Parts
 from rivalry.sae.releases import site_of_gemma_scope
+from rivalry.sae.topk import is_plain_topk
 from rivalry.store.files import read_json
 
 SPARSIFY = "sae.safetensors"
@@ -40,6 +41,9 @@ def _saelens(file: Path, name: str) -> Entry:
 
 
 def _read_saelens(file: Path) -> Parts:
+    config = read_config(file.with_name(CONFIG))
+    if config.get("architecture") == "topk" and is_plain_topk(parts := Parts(config, load_file(file))):
+        return parts
     from sae_lens.loading.pretrained_sae_loaders import handle_pre_6_0_config, sae_lens_disk_loader
 
     config, weights = sae_lens_disk_loader(file.parent, cfg_overrides={"dtype": "float32"})

@@ -15,6 +15,7 @@ from rivalry.engine.transfers import send
 from rivalry.errors import RivalryError
 from rivalry.sae.models import can_be_centred
 from rivalry.sae.parts import Parts, with_relu
+from rivalry.sae.topk import TopK, is_plain_topk
 from rivalry.store.digests import digest
 
 Gate = Literal["own", "relu"]
@@ -48,7 +49,8 @@ class Sae:
         self._parts = Parts(parts.config, weights).with_metadata(hook_name=hook)
         # SAELens keeps each row's norm on the object between encode and decode. Here no call leaves any state.
         self._normalisation = parts.config.get("normalize_activations", "none")
-        self._module = self._parts.build(normalize_activations="none")
+        is_plain = is_plain_topk(self._parts)
+        self._module: Any = TopK(self._parts) if is_plain else self._parts.build(normalize_activations="none")
         self._directions = self._module.W_dec.detach()
         if parts.config.get("rescale_acts_by_decoder_norm"):
             self._directions = self._directions / self._module.get_W_dec_norm()[:, None]
@@ -83,7 +85,8 @@ class Sae:
         weights = {
             key: hashlib.sha256(weight.cpu().numpy().data).hexdigest() for key, weight in self._parts.weights.items()
         }
-        settings = self._module.cfg.to_dict() | {"metadata": None, "device": None}
+        config = self._parts.config if isinstance(self._module, TopK) else self._module.cfg.to_dict()
+        settings = config | {"metadata": None, "device": None, "dtype": "float32"}
         return digest(weights, settings, self._normalisation, self._centred, self.needs_bos, self.layer)
 
     def to(self, device: str | torch.device) -> "Sae":
