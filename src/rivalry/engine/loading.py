@@ -5,13 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import (
-    MODEL_FOR_CAUSAL_LM_MAPPING,
-    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
-    AutoModelForCausalLM,
-    AutoModelForImageTextToText,
-    AutoTokenizer,
-)
+from transformers import AutoTokenizer
 from transformers.utils import cached_file
 
 from rivalry.engine.capacity import is_out_of_memory, memory_of
@@ -102,6 +96,13 @@ def _tensors_digest(checkpoint: Checkpoint) -> str:
 
 def _auto_class(checkpoint: Checkpoint) -> Any:
     """Some wrappers around a language model, such as Mistral3, are listed only among those that take images too."""
+    from transformers import (  # slow, and a finished study loads no model
+        MODEL_FOR_CAUSAL_LM_MAPPING,
+        MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+        AutoModelForCausalLM,
+        AutoModelForImageTextToText,
+    )
+
     kind = type(checkpoint.config)
     wrapped = kind not in MODEL_FOR_CAUSAL_LM_MAPPING and kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
     return AutoModelForImageTextToText if wrapped and not checkpoint.config.is_encoder_decoder else AutoModelForCausalLM

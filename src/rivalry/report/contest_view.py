@@ -6,7 +6,6 @@ from os.path import commonprefix
 import numpy as np
 import pandas as pd
 
-from rivalry.report.page import render
 from rivalry.results.contest import ContestResult
 
 _SHOWN_ANSWERS = 5
@@ -70,6 +69,8 @@ def in_terminal(contest: ContestResult) -> str:
 
 
 def in_notebook(contest: ContestResult) -> str:
+    from rivalry.report.page import render  # a terminal needs no Altair
+
     return render(
         "contest.html",
         contest=contest,

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+import scipy
+from scipy import sparse
 
 from rivalry.errors import RivalryError
 from rivalry.stats.arrays import Array, entries_below, is_accelerator, to_device, to_host
@@ -99,7 +100,7 @@ def describe_pairs(pairs: pd.DataFrame, activations: Any, groups: np.ndarray, ch
     held_out = Correlations(activations[~chose], groups[~chose])
     again = held_out.of_pairs(first, second)
     freedom = max(held_out.freedom, 1)
-    p_values = stats.t.cdf(again * np.sqrt(freedom / np.maximum(1 - again**2, 1e-12)), freedom)
+    p_values = scipy.stats.t.cdf(again * np.sqrt(freedom / np.maximum(1 - again**2, 1e-12)), freedom)
     return pairs.assign(
         ungrouped_correlation=Correlations(activations[chose], np.zeros(chose.sum())).of_pairs(first, second),
         rate_a=fires[:, first].sum(axis=0) / chose.sum(),
@@ -130,7 +131,7 @@ def is_split(activations: Any, pairs: pd.DataFrame) -> np.ndarray:
     first, second = (fires[:, pairs[side].to_numpy()] for side in ("feature_a", "feature_b"))
     a, b, both = first.sum(axis=0), second.sum(axis=0), first.multiply(second).sum(axis=0)
     split = (both * rows > a * b) & (both * (rows - a - b + both) >= _SPLIT_ODDS * (a - both) * (b - both))
-    split[split] = stats.hypergeom.sf(both[split] - 1, rows, a[split], b[split]) <= _SPLIT_LEVEL
+    split[split] = scipy.stats.hypergeom.sf(both[split] - 1, rows, a[split], b[split]) <= _SPLIT_LEVEL
     return split
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse, stats
+import scipy
+from scipy import sparse
 
 from rivalry.stats.measures import ACTIVE_ABOVE, pair_correlations
 
@@ -33,4 +34,4 @@ def mann_whitney_p(ambiguous: SampledPairs, unambiguous: SampledPairs) -> float:
     """One-sided: that the ambiguous condition's correlations are the lower."""
     if not len(ambiguous.correlations) or not len(unambiguous.correlations):
         return np.nan
-    return float(stats.mannwhitneyu(ambiguous.correlations, unambiguous.correlations, alternative="less").pvalue)
+    return float(scipy.stats.mannwhitneyu(ambiguous.correlations, unambiguous.correlations, alternative="less").pvalue)

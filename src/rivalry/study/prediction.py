@@ -9,9 +9,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from scipy.special import logit
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from rivalry.results.summary import Confidence, Prediction, Skipped
 from rivalry.stats import pooling
@@ -128,6 +125,10 @@ def _baselines(survey: Survey, layer: int, correct: np.ndarray, choosing: np.nda
 
 
 def _fit(columns: list[np.ndarray], correct: np.ndarray, choosing: np.ndarray) -> np.ndarray:
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
     inputs = np.column_stack(columns)
     model = make_pipeline(StandardScaler(), LogisticRegression()).fit(inputs[choosing], correct[choosing])
     return model.decision_function(inputs)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from rivalry.questions.grading import same_answer
 from rivalry.results.summary import Skipped, Steering
@@ -137,7 +137,7 @@ def _properties(pairs: pd.DataFrame) -> pd.DataFrame:
         for name in PROPERTIES:
             low = high = rho = p_value = np.nan
             if pairs[name].nunique() > 1 and pairs[outcome].nunique() > 1:
-                test = stats.pearsonr(pairs[name].rank(), pairs[outcome].rank())
+                test = scipy.stats.pearsonr(pairs[name].rank(), pairs[outcome].rank())
                 rho, p_value, (low, high) = test.statistic, test.pvalue, test.confidence_interval()
             corrected = np.minimum(1, p_value * len(PROPERTIES))
             rows.append(
