@@ -25,7 +25,7 @@ from rivalry.workers.local import Job, in_shards
 RESERVED_SHARE = 0.25
 _DEFAULT_LAYERS = 6
 _SHARD = 750
-_VERSION = 2
+_VERSION = 3
 """Raise it when training changes, so that the cache's SAEs are not reused."""
 
 

@@ -2,17 +2,21 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, normalize
 
 from rivalry.engine.devices import fast_in_bfloat16
 from rivalry.progress import Advance, silent
 from rivalry.stats.streams import random_stream
 
 BATCH = 256
-_LEARNING_RATE = 2e-3
+_LEARNING_RATE = 3e-3
+_BETAS = (0.8, 0.95)  # Adam's usual memory of a thousand steps would outlast the training
 _INITIAL_NORM = 0.3
+_INITIAL_LEAN = 0.25
+"""A feature starts as a random direction, plus this much of the direction of one state."""
 _OUTLIER_NORMS = 10
 
 
@@ -51,26 +55,26 @@ def train_topk(
     scale = float(states.square().mean().rsqrt())
     states = (states * scale).to(device)
 
-    config = TopKTrainingSAEConfig(
-        d_in=states.shape[1], d_sae=width, k=k, aux_loss_coefficient=0, decoder_init_norm=_INITIAL_NORM
-    )
+    config = TopKTrainingSAEConfig(d_in=states.shape[1], d_sae=width, k=k, aux_loss_coefficient=0)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         sae = TopKTrainingSAE(config).to(device)
-    _descend(sae, states, order, advance)
+    examples = states[torch.multinomial(odds, width, replacement=True, generator=generator)]
+    sae.W_dec.data = _INITIAL_NORM * normalize(normalize(sae.W_dec.data) + _INITIAL_LEAN * normalize(examples))
+    _descend(sae, states, order.to(device), advance)
     sae.fold_activation_norm_scaling_factor(scale)
     sae.b_dec.data += centre.to(device)
     return sae
 
 
 def _descend(sae: Any, states: Tensor, order: Tensor, advance: Advance) -> None:
-    """Adam on the squared error, with the rate warmed up over a twentieth of the steps and lowered over the last third."""
-    weights = [sae.W_enc.data.T.contiguous(), sae.b_enc.data, sae.W_dec.data, sae.b_dec.data]
-    optimizer, steps = torch.optim.Adam(weights, fused=states.device.type != "mps"), len(order)
+    """Adam on the squared error. The rate rises over a twentieth of the steps, and falls over the last two thirds."""
+    weights = [sae.W_dec.data.clone(), sae.b_enc.data, sae.W_dec.data, sae.b_dec.data]
+    optimizer, steps = torch.optim.Adam(weights, betas=_BETAS, fused=states.device.type != "mps"), len(order)
     for step, batch in enumerate(order):
         for weight, gradient in zip(weights, gradients(states[batch], sae.cfg.k, *weights), strict=True):
             weight.grad = gradient
-        ramps = (step + 1) / max(steps // 20, 1), (steps - step) / max(steps // 3, 1)
+        ramps = (step + 1) / max(steps // 20, 1), (steps - step) / max(2 * steps // 3, 1)
         optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(1, *ramps)
         optimizer.step()
         advance(1)
@@ -87,8 +91,8 @@ def gradients(
     """
     inputs, device = states - decoder_bias, states.device.type
     with torch.autocast(device, torch.bfloat16, enabled=fast_in_bfloat16(device)):
-        before = (encoder @ inputs.T).T + encoder_bias
-    active = (before * decoder.norm(dim=1)).topk(k, sorted=False).indices  # [rows, k]
+        before = (inputs @ encoder.T).float().add_(encoder_bias)
+    active = _largest(before * decoder.norm(dim=1), k)
     values = before.gather(1, active).relu().requires_grad_()
     with torch.enable_grad():
         decoded = embedding_bag(active, decoder, per_sample_weights=values, mode="sum")
@@ -96,10 +100,18 @@ def gradients(
     (slopes,) = torch.autograd.grad(decoded, values, errors)
     slopes *= values > 0
     features, places = active.ravel().sort(stable=True)
+    owners = places // k
     starts = torch.searchsorted(features, torch.arange(len(encoder), device=states.device))
 
     def by_feature(rows: Tensor, amounts: Tensor) -> Tensor:
-        return embedding_bag(places // k, rows, starts, per_sample_weights=amounts.ravel()[places], mode="sum")
+        return embedding_bag(owners, rows, starts, per_sample_weights=amounts.ravel()[places], mode="sum")
 
     of_bias = by_feature(torch.ones_like(inputs[:, :1]), slopes)[:, 0]
     return [by_feature(inputs, slopes), of_bias, by_feature(errors, values.detach()), errors.sum(0) - of_bias @ encoder]
+
+
+def _largest(scores: Tensor, k: int) -> Tensor:
+    """[rows, k]: the places of each row's largest, in no order. On a CPU, NumPy finds them in half the time."""
+    if scores.device.type != "cpu":
+        return scores.topk(k, sorted=False).indices
+    return torch.from_numpy(np.argpartition(scores.numpy(), -k)[:, -k:].copy())

@@ -82,7 +82,7 @@ class ShapeOptions(ModelOptions):
     """Features in an SAE that is trained here."""
     sae_k: Annotated[int, Field(ge=2, le=2**18)] = 32
     """Features that it keeps active on a token."""
-    sae_steps: Annotated[int, Field(ge=1, le=10**6)] = 600
+    sae_steps: Annotated[int, Field(ge=1, le=10**6)] = 350
     """Its training steps, of 256 tokens each."""
 
     @model_validator(mode="after")

@@ -101,7 +101,7 @@ QUICK: dict[str, Any] = {
     "steered_questions": 20,
     "contests": 60,
     "permutations": 199,
-    "sae_steps": 200,
+    "sae_steps": 120,
     "corpus_size": 600,
 }
 

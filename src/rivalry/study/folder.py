@@ -55,7 +55,7 @@ class RunFolder(Stages):
         manifest = read_record(self.path / MANIFEST, Manifest)
         stored, wanted = manifest["identity"], self._manifest["identity"]
         if manifest["format"] < FORMAT:  # its fingerprints were taken in another way, and it knew fewer options
-            known = stored.keys() - _FINGERPRINTS
+            known = stored.keys() - _FINGERPRINTS - {"sae_steps"}  # its trainer needed more steps
             stored, wanted = (
                 {name: value for name, value in identity.items() if name in known} | {"model": _model_name(identity)}
                 for identity in (stored, wanted)
