@@ -25,15 +25,19 @@ class RecurringAxes:
     def __init__(self, arena: Arena, shares: Shares) -> None:
         self._arena, self._width = arena, arena.setup.checkpoint.width
         self._decoder = lru_cache(1)(lambda layer, seed: arena.setup.sae(layer, seed).decoder)
+        self._directions = lru_cache(1)(self._find_directions)  # each role asks for the same
         # A contest of the choosing half is left out of the questions that give it its features.
         folds = np.where(np.isin(arena.rows, shares.rows), arena.rows % _FOLDS, -1)
         self._folds = [(folds == fold, shares.only(shares.rows % _FOLDS != fold)) for fold in np.unique(folds)]
 
     def __call__(self, layer: int, seed: int, count: int, role: str) -> np.ndarray:
         """[contests, width]: to the answer in `role`, by up to `count` features an answer of the SAE `seed`."""
+        return self._between(self._directions(layer, seed, count), role)
+
+    def _find_directions(self, layer: int, seed: int, count: int) -> list[dict[str, np.ndarray]]:
         activations, decoder = self._arena.survey.seeds[seed][layer].features, self._decoder(layer, seed)
         chosen = (features.answer_features(shares, activations, count) for _, shares in self._folds)
-        return self._between([features.directions(each, decoder) for each in chosen], role)
+        return [features.directions(each, decoder) for each in chosen]
 
     def mean_states(self, layer: int) -> np.ndarray:
         """[contests, width]: to the loser, by the states themselves."""

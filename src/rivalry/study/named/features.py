@@ -75,10 +75,9 @@ def answer_features(shares: Shares, features: sparse.csr_array, count: int) -> p
 
 def directions(chosen: pd.DataFrame, decoder: np.ndarray) -> dict[str, np.ndarray]:
     """Each answer as a vector: its features' directions, by their weights."""
-    return {
-        answer: each["weight"].to_numpy() @ unit(decoder[each["feature"].to_numpy()])
-        for answer, each in chosen.groupby("answer")
-    }
+    (rows, answers), (columns, features) = pd.factorize(chosen["answer"]), pd.factorize(chosen["feature"])
+    weights = sparse.csr_array((chosen["weight"].to_numpy(), (rows, columns)), (len(answers), len(features)))
+    return dict(zip(answers, weights @ unit(decoder[features.to_numpy()]), strict=True))
 
 
 def mean_states(shares: Shares, states: np.ndarray) -> dict[str, np.ndarray]:
