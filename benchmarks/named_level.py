@@ -20,8 +20,8 @@ from rivalry.stats.excess import LEVEL, random_dictionary
 from rivalry.stats.groups import codes
 from rivalry.stats.measures import unit
 from rivalry.stats.shared_answers import difference
+from rivalry.study.asking import fewest_samples
 from rivalry.study.named import features
-from rivalry.study.named.answers import fewest_samples
 from rivalry.study.named.contests import ROLES, with_bystanders
 from rivalry.study.named.firing import more_active
 

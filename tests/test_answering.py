@@ -13,6 +13,7 @@ from rivalry import Model, Request, RivalryError, explain
 from rivalry.answering.chat import reply_so_far
 from rivalry.answering.lens import direct_effect
 from rivalry.answering.model import _conflict
+from rivalry.answering.recurring import respond_where_words_recur
 from rivalry.answering.steering import steer
 from rivalry.answering.tracing import PLACES, trace
 from rivalry.engine.capacity import Capacity
@@ -271,3 +272,19 @@ def test_thinking_is_never_taken_for_the_answer(llama, monkeypatch):
 def test_json_braces_in_a_prompt_are_explained(prompt):
     with pytest.raises(RivalryError, match="Write literal braces twice"):
         Prompt(prompt)
+
+
+@pytest.mark.parametrize("fewest", [2, 4])
+def test_samples_are_finished_exactly_where_their_first_word_recurs(tmp_path, fewest):
+    model = Model(tiny.save_model(tmp_path, sharpness=4), PAPER_PROMPT)
+    counted = []
+    found = respond_where_words_recur(model, QUESTIONS, [1], 40, 0, fewest, counted.append)
+    whole = model.respond(QUESTIONS, [1], 40, 0, whole_answers=True)
+    for ours, theirs in zip(found, whole, strict=True):
+        words = theirs.first_words
+        pairs = zip(words, theirs.sampled_answers, strict=True)
+        assert ours.sampled_answers == [answer for word, answer in pairs if word and words.count(word) >= fewest]
+        assert (ours.first_words, ours.greedy.text) == (words, theirs.greedy.text)
+        assert ours.states == pytest.approx(theirs.states, abs=1e-4)
+    assert 0 < sum(len(each.sampled_answers) for each in found) < 40 * len(QUESTIONS)
+    assert sum(counted) == len(QUESTIONS)

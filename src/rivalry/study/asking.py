@@ -1,13 +1,16 @@
 """Asking the model the questions, a stored shard at a time, until the paper's two conditions are full."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rivalry import progress
 from rivalry.answering.model import Model, Response
+from rivalry.answering.recurring import respond_where_words_recur
 from rivalry.questions.grading import answer_classes, grade_by_substring
 from rivalry.questions.table import Question
 from rivalry.stats.measures import response_entropy
@@ -18,7 +21,7 @@ from rivalry.study.setup import Setup
 
 AMBIGUOUS, UNAMBIGUOUS = "ambiguous", "unambiguous"
 _SHARD = 500
-_VERSION = 1
+_VERSION = 2
 """Raise it when the rules for answers, grades or entropies change, so that no folder keeps the old ones."""
 
 
@@ -29,8 +32,13 @@ class _Shard:
     whole_answers: bool
 
 
+def fewest_samples(samples: int) -> int:
+    """An answer is in the running where it has a tenth of a question's samples, and two at least."""
+    return max(2, math.ceil(samples / 10))
+
+
 def ask_questions(setup: Setup, folder: RunFolder) -> tuple[pd.DataFrame, list[str]]:
-    """A row for each question asked, and the stages that hold their states."""
+    """A row for each question asked, with the column `samples` of `Survey`, and the stages that hold their states."""
     settings = setup.settings
     most = min(settings.limit or len(setup.questions), len(setup.questions))
     start, goal = 0, min(settings.limit or settings.pool, most)
@@ -64,23 +72,25 @@ def _shards(setup: Setup, start: int, goal: int) -> list[_Shard]:
 def _ask(setup: Setup, folder: RunFolder, shards: list[_Shard], key: str) -> None:
     if not shards:
         return
-    workers = setup.workers
-    respond = partial(Model.respond, layers=setup.layers, n=setup.settings.samples, seed=setup.settings.seed)
+    workers, settings = setup.workers, setup.settings
+    sampling: dict[str, Any] = {"layers": setup.layers, "n": settings.samples, "seed": settings.seed}
+    whole = partial(Model.respond, whole_answers=True, **sampling)
+    partly = partial(respond_where_words_recur, fewest=fewest_samples(settings.samples), **sampling)
     jobs = (
-        partial(respond, questions=[question.fields for question in shard.questions], whole_answers=shard.whole_answers)
+        partial(whole if shard.whole_answers else partly, questions=[question.fields for question in shard.questions])
         for shard in shards
     )
     with progress.bar("Asking questions", sum(len(shard.questions) for shard in shards)) as advance:
         answered = zip(shards, workers.map(jobs, advance), strict=True)
-        stages = (_tabulate(setup, shard.questions, responses) for shard, responses in answered)
+        stages = (_tabulate(setup, shard, responses) for shard, responses in answered)
         folder.write([shard.name for shard in shards], stages, key)
 
 
-def _tabulate(setup: Setup, questions: list[Question], responses: list[Response]) -> Stage:
+def _tabulate(setup: Setup, shard: _Shard, responses: list[Response]) -> Stage:
     settings = setup.settings
     rows = []
-    for question, response in zip(questions, responses, strict=True):
-        greedy, sampled = response.greedy, response.sampled_answers
+    for question, response in zip(shard.questions, responses, strict=True):
+        greedy, sampled = response.greedy, response.sampled_answers if shard.whole_answers else None
         by_word = response_entropy(response.first_words)
         by_answer = _meaning_entropy(question, sampled) if sampled else np.nan
         whole = settings.entropy == "answer"
@@ -99,6 +109,7 @@ def _tabulate(setup: Setup, questions: list[Question], responses: list[Response]
                 "answer_entropy": by_answer,
                 "first_words": response.first_words,
                 "sampled_answers": sampled or [],
+                "samples": response.sampled_answers,
                 "continuation": greedy.continuation,
                 "first_token_probability": greedy.first_token_probability,
                 "published_correct": grade_by_substring(greedy.continuation, question.canonical or question.answers),

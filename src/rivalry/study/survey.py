@@ -53,6 +53,8 @@ class Survey:
 
     questions: list[Question]
     table: pd.DataFrame
+    samples: list[list[str]]
+    """Each question's whole sampled answers. Those with a rare first word may be left out."""
     seeds: list[dict[int, Layer]]
     """Each SAE seed's layers. SAEs that the user gave count as one seed."""
     groups: np.ndarray
@@ -94,7 +96,7 @@ class Survey:
 def take_survey(setup: Setup, folder: RunFolder) -> Survey:
     """Ask the questions and encode their states, or read back what `folder` holds."""
     table, shards = ask_questions(setup, folder)
-    questions = setup.questions[: len(table)]
+    questions, samples = setup.questions[: len(table)], list(map(list, table.pop("samples")))
     if setup.grader_name:
         _check_grades(setup, questions, table, folder)
     seeds: list[dict[int, Layer]] = [{} for _ in setup.sae_seeds]
@@ -113,7 +115,7 @@ def take_survey(setup: Setup, folder: RunFolder) -> Survey:
     scores, lengths = table["contrast" if setup.contrast else "controlled_entropy"], table["prompt_tokens"]
     conditions = balance(scores.to_numpy(), groups, lengths.to_numpy(), setup.settings.balance, bool(setup.contrast))
     content = digest(setup.identity, answers, encoded)
-    return Survey(questions, table, seeds, groups, conditions, setup.checkpoint.device, content)
+    return Survey(questions, table, samples, seeds, groups, conditions, setup.checkpoint.device, content)
 
 
 def _check_grades(setup: Setup, questions: list[Question], table: pd.DataFrame, folder: RunFolder) -> None:

@@ -21,7 +21,7 @@ from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey
 
 Values = TypeVar("Values")
-_VERSION = 1
+_VERSION = 2
 """Raise it when any stage's results change. Later stages follow from earlier ones, so they share it."""
 
 _LISTED_PAIRS = 200

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rivalry.results.named import Basis
-from rivalry.study.named.answers import fewest_samples
+from rivalry.study.asking import fewest_samples
 from rivalry.study.named.axes import Axes, OwnAxes, RecurringAxes
 from rivalry.study.named.contests import find_contests, with_bystanders
 from rivalry.study.named.features import recurring
