@@ -68,8 +68,18 @@ def test_no_benchmark_reaches_into_the_engine_or_imports_a_private_name():
 
 
 def test_links_between_pages_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())]
-    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+    links = [
+        (page.parent / path if path else page, anchor)
+        for page in PAGES
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    ]
+    assert links and [target for target, _ in links if not target.exists()] == []
+
+    def anchors(page):
+        headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    assert [(target.name, anchor) for target, anchor in links if anchor and anchor not in anchors(target)] == []
 
 
 def test_the_reference_lists_the_options_as_declared():

@@ -1,1 +1,1 @@
-"""The calls that join floors: run, save, then write the report."""
+"""The public calls, which run an experiment, save it and write its report."""
