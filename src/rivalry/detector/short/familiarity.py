@@ -18,7 +18,7 @@ _DEPTH = 0.8
 _COMPONENTS = 256
 _PROJECTED = 4096
 _KNOWN = 8192
-_UNFAMILIAR_SHARE = 0.02
+_UNFAMILIAR_SHARE = 0.005
 
 
 def fit_familiarity(evidence: Evidence, questions: Texts, subjects: np.ndarray, depths: Sequence[float]) -> Arrays:

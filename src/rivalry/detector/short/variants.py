@@ -13,8 +13,8 @@ from rivalry.detector.short.rewordings import reword
 from rivalry.questions.table import Question
 from rivalry.store.digests import digest
 
-_SHARE = 0.18
-"""Of the fitting part, for each of the two sorts. Together they add about a third to the model's work."""
+_REWORDED_SHARE, _INVENTED_SHARE = 0.43, 0.18
+"""Of the fitting part. Together they add about 40% to the model's work."""
 MOST_OF_A_SORT = 1500
 
 
@@ -38,7 +38,6 @@ def make_variants(
 
     `room` is the tokens that each question's prompt leaves free in the model's context.
     """
-    count = min(round(_SHARE * len(rows)), MOST_OF_A_SORT)
     inventor = Inventor([questions[row] for row in rows])
 
     def changed(among: np.ndarray, change: Callable[[Question, Random], str | None]) -> Iterator[tuple[int, str]]:
@@ -50,12 +49,13 @@ def make_variants(
                 if text != question.text:
                     yield row, text
 
-    def collected(found: Iterator[tuple[int, str]]) -> Variants:
-        texts = dict(islice(found, count))
+    def collected(found: Iterator[tuple[int, str]], share: float) -> Variants:
+        texts = dict(islice(found, min(round(share * len(rows)), MOST_OF_A_SORT)))
         fields = [questions[row].fields | {"question": text} for row, text in texts.items()]
         return Variants(np.array(list(texts), dtype=int), fields)
 
-    return collected(changed(rows, reword)), collected(changed(rows[right[rows]], inventor.invent))
+    reworded, invented = changed(rows, reword), changed(rows[right[rows]], inventor.invent)
+    return collected(reworded, _REWORDED_SHARE), collected(invented, _INVENTED_SHARE)
 
 
 def _group_by_group(questions: Sequence[Question], rows: np.ndarray) -> list[int]:
