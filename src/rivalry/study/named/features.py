@@ -1,14 +1,12 @@
 """Each recurring answer's features: those that go with its share of the samples. No logit or gradient is used."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import compress
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from rivalry.stats.groups import centre_within
 from rivalry.stats.measures import unit
 
 FEWEST_QUESTIONS = 4
@@ -23,25 +21,39 @@ class Shares:
     rows: np.ndarray
     groups: np.ndarray
     names: list[str]
-    values: np.ndarray
-    """[rows, names]: each answer's share of a question's samples."""
+    values: sparse.csr_array
+    """[rows, names]: each answer's share of a question's samples. Both grow with the study, so it is never dense."""
 
     def only(self, kept: np.ndarray) -> "Shares":
         """On the rows of a mask. An answer with one share throughout each group is dropped: nothing can go with it."""
         values, groups = self.values[kept], self.groups[kept]
-        varies = np.abs(centre_within(values, groups)).max(axis=0, initial=0) > 1e-9
+        varies = _variation(values, groups) > 1e-9
         return Shares(self.rows[kept], groups, list(compress(self.names, varies)), values[:, varies])
 
     def slopes(self, columns: np.ndarray | sparse.csr_array) -> np.ndarray:
-        """[names, columns]: what each of `columns` [rows, columns] gains as an answer's share goes from 0 to 1."""
-        return self._regression @ columns
+        """[names, columns]: what each of `columns` [rows, columns] gains as an answer's share goes from 0 to 1.
 
-    @cached_property
-    def _regression(self) -> np.ndarray:
-        """Within groups, so that a template's features go with no answer. On all answers at once, so that Nevada is
-        not given the features of Arizona, which is in the running on the same questions."""
-        centred = centre_within(self.values, self.groups)
-        return np.linalg.solve(centred.T @ centred + _RIDGE * np.eye(len(self.names)), centred.T)
+        Within groups, so that a template's features go with no answer. On all answers at once, so that Nevada is
+        not given the features of Arizona, which is in the running on the same questions.
+        """
+        return np.linalg.solve(self._products(self.values) + _RIDGE * np.eye(len(self.names)), self._products(columns))
+
+    def _products(self, columns: np.ndarray | sparse.csr_array) -> np.ndarray:
+        """[names, columns], about the groups' means."""
+        members = _members(self.groups)
+        products = self.values.T @ columns - (members @ self.values).T @ (members @ columns)
+        return products.toarray() if sparse.issparse(products) else products
+
+
+def _members(groups: np.ndarray) -> sparse.csr_array:
+    """[groups, rows], with rows of unit length."""
+    _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return sparse.csr_array((sizes[codes] ** -0.5, (codes, np.arange(len(codes)))), (len(sizes), len(codes)))
+
+
+def _variation(columns: sparse.csr_array, groups: np.ndarray) -> np.ndarray:
+    """Each one's sum of squares about the groups' means."""
+    return columns.power(2).sum(axis=0) - (_members(groups) @ columns).power(2).sum(axis=0)
 
 
 def recurring(answers: pd.DataFrame, rows: np.ndarray, groups: np.ndarray, samples: int, fewest_samples: int) -> Shares:
@@ -49,8 +61,9 @@ def recurring(answers: pd.DataFrame, rows: np.ndarray, groups: np.ndarray, sampl
     answers = answers[answers["row"].isin(rows)]
     questions = answers.loc[answers["samples"] >= fewest_samples, "answer"].value_counts()
     names = sorted(questions.index[questions >= FEWEST_QUESTIONS])
-    wide = answers[answers["answer"].isin(names)].pivot(index="row", columns="answer", values="samples")
-    values = wide.reindex(index=rows, columns=names).fillna(0).to_numpy(float) / samples
+    named = answers[answers["answer"].isin(names)]
+    cells = pd.Index(rows).get_indexer(named["row"]), pd.Index(names).get_indexer(named["answer"])
+    values = sparse.csr_array((named["samples"].to_numpy(float) / samples, cells), (len(rows), len(names)))
     return Shares(rows, groups[rows], names, values).only(np.ones(len(rows), bool))
 
 
@@ -62,9 +75,7 @@ def answer_features(shares: Shares, features: sparse.csr_array, count: int) -> p
     chosen = features[shares.rows].astype(np.float64)
     live = np.unique(chosen.indices)
     chosen = chosen[:, live]
-    members = sparse.csr_array(shares.groups == np.unique(shares.groups)[:, None], dtype=np.float64)
-    between = (1 / members.sum(axis=1)) @ (members @ chosen).power(2)
-    spreads = np.sqrt(np.maximum(chosen.power(2).sum(axis=0) - between, 1e-12))
+    spreads = np.sqrt(np.maximum(_variation(chosen, shares.groups), 1e-12))
     slopes = shares.slopes(chosen)
     best = np.argsort(-slopes / spreads, axis=1, kind="stable")[:, :count]
     answers, places = np.repeat(np.arange(len(best)), best.shape[1]), best.ravel()
