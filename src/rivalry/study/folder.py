@@ -25,6 +25,7 @@ from rivalry.store.stages import Stages
 from rivalry.study.setup import Setup
 
 _FINGERPRINTS = {"model", "questions", "sae"}
+_TRAINING = {"sae_width", "sae_k", "sae_steps"}
 
 
 class RunFolder(Stages):
@@ -60,6 +61,8 @@ class RunFolder(Stages):
                 {name: value for name, value in identity.items() if name in known} | {"model": _model_name(identity)}
                 for identity in (stored, wanted)
             )
+        if self._manifest["identity"]["sae"]:  # nothing is trained, so how it would be makes no difference
+            wanted = {name: value for name, value in wanted.items() if name not in _TRAINING}
         if differences := name_differences(stored, wanted):
             raise RivalryError(f"{self.path} holds another study: {differences}. Choose another --out.")
         return manifest["format"]
