@@ -46,7 +46,8 @@ def test_a_short_text_is_served_between_the_passes_of_a_long_one(llama, monkeypa
     passes, forward, has_begun, may_go_on = [], model.network.forward, threading.Event(), threading.Event()
 
     def watched(tokens, *arguments, **options):
-        passes.append(tokens.numel())
+        if "last_block" in options:  # a pass through the blocks, and not the head's
+            passes.append(tokens.numel())
         has_begun.set()
         may_go_on.wait()
         return forward(tokens, *arguments, **options)

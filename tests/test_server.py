@@ -254,7 +254,8 @@ def test_a_client_that_leaves_takes_its_work_with_it(address, http, detector, mo
     passes, left, forward = [], metrics(http).get(LEFT, 0), detector.model.network.forward
 
     def slow(*arguments, **options):
-        passes.append(1)
+        if "last_block" in options:  # a pass through the blocks, and not the head's
+            passes.append(1)
         if len(passes) == 3:
             until(lambda: metrics(http).get(LEFT, 0) > left)
         return forward(*arguments, **options)

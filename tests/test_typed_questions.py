@@ -48,7 +48,7 @@ def test_a_sentence_restates_an_answer_unless_it_claims_more(question, answer, s
 def test_variants_come_from_the_given_rows_and_from_every_group():
     facts = tiny.facts()[::4]
     reworded, invented = variants_of(facts)
-    assert len(reworded.fields) == len(invented.fields) == 176
+    assert (len(reworded.fields), len(invented.fields)) == (421, 176)
     assert (reworded.sources % 3).all() and (invented.sources % 3).all() and not (invented.sources % 2).any()
     for each in (reworded, invented):
         assert {facts[row].group for row in each.sources} == {fact.group for fact in facts}

@@ -73,7 +73,7 @@ def contests(
         features = _ranked([row for view in described for row in view.features()], _MEASURED_FOR_EACH_NAMED * count)
         by_layer = {sae.layer: sae for sae in saes}
         removals = [[Clamp(by_layer[r.layer], r.feature, 0, [r.position])] for r in features.itertuples()]
-        trials = [[], *removals, *(view.without_error() for view in described)]
+        trials: list[Sequence[Intervention]] = [[], *removals, *(view.without_error() for view in described)]
         # One tree serves the opening that both answers share, with the lens's states, and then every trial.
         opening = Request(fork.text, positions=[-1], log_probs=slice(len(prompt), None))
         requests = [opening, *(request for trial in trials for request in fork.requests(trial))]

@@ -78,7 +78,8 @@ class TreePass:
         for tiles in self._bundles:
             # Heads that share keys become extra queries, which spares a copy of the keys for each.
             at = tiles.gather(heads, key_heads, window, queries)
-            found = mix(*map(F.embedding, (at.queries, at.keys, at.keys), (queries, keys, values)), at.mask, scale, cap)
+            own_keys, own_values = F.embedding(at.keys, keys), F.embedding(at.keys, values)
+            found = mix(F.embedding(at.queries, queries), own_keys, own_values, at.mask, scale, cap)
             by_node = found.unflatten(2, (-1, heads // key_heads)).transpose(1, 2)
             mixed[tiles.places].view_as(by_node).copy_(by_node)
         return mixed[:count]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -67,7 +68,7 @@ def _one_pass(
 
     hooks: dict[int, Hook] = {layer: partial(at_layer, layer) for layer in {*layers, *table.layers}}
     forks = depths[-1] < nodes[-1]
-    inputs = {"position_ids": network.tensor(depths[None])} if forks else {}
+    inputs: dict[str, Any] = {"position_ids": network.tensor(depths[None])} if forks else {}
     with torch.enable_grad(), TreePass(network, tree, nodes, nodes, None).active() if forks else nullcontext():
         text, keep = network.tensor(np.array([tree.tokens])), network.tensor(nodes[given - 1 :])
         logits = network.forward(text, keep, hooks, gradients=True, **inputs).logits

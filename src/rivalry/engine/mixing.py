@@ -21,8 +21,8 @@ def mix(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: floa
         return F.scaled_dot_product_attention(queries, keys, values, _whole(mask, keys), scale=scale)
     if queries.shape[:3].numel() * keys.shape[2] <= _CACHED_SCORES:
         return _unfused(queries, keys, values, mask, scale)
-    by_head = zip(*(each.split(1, dim=1) for each in (queries, keys, values)), strict=True)
-    return torch.cat([_unfused(*head, mask, scale) for head in by_head], dim=1)
+    heads = (slice(head, head + 1) for head in range(keys.shape[1]))
+    return torch.cat([_unfused(queries[:, at], keys[:, at], values[:, at], mask, scale) for at in heads], dim=1)
 
 
 def _unfused(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:

@@ -48,7 +48,7 @@ def choose(logits: Tensor, rows: Tensor, rules: Sequence[Rule], top_k: int | Non
         weights = _softmax(buckets) if weights is None else weights
         if top_k and top_k < logits.shape[1]:
             weights = weights * (buckets >= logits.topk(top_k).values[:, -1:, None])
-        places, uniform = send(list(uniforms), device), send(np.float32(list(uniforms.values())), device)
+        places, uniform = send(list(uniforms), device), send(np.fromiter(uniforms.values(), np.float32), device)
         tokens[places] = _sample(weights, rows[places], uniform)
     if forced := {place: rule for place, rule in enumerate(rules) if isinstance(rule, int)}:
         tokens[send(list(forced), device)] = send(list(forced.values()), device)

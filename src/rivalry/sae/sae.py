@@ -58,8 +58,9 @@ class Sae:
         self.name = name
         self.layer = layer
         """The block whose output it reads."""
-        self.n_features, self.width = self._directions.shape
-        """How many features it has, and the width of the model's states."""
+        self.n_features: int = len(self._directions)
+        self.width: int = self._directions.shape[1]
+        """That of the model's states."""
         self.device = self._directions.device
         self.model_name: str | None = parts.metadata.get("model_name")
         """The model that it was trained on, where it says so."""
