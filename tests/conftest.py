@@ -82,9 +82,15 @@ def study(small, tmp_path_factory):
 
 
 @pytest.fixture
-def run(small, tmp_path, monkeypatch):
-    """Runs a study like the shared one, without the figure files, which take most of its time."""
-    monkeypatch.setattr("rivalry.report.exports.save_figures", lambda *_: None)
+def no_figure_files(monkeypatch):
+    """They take most of a small study's time. Shared studies are made before this, and have them."""
+    for module in ("exports", "detector_page"):
+        monkeypatch.setattr(f"rivalry.report.{module}.save_figures", lambda *_: None)
+
+
+@pytest.fixture
+def run(small, tmp_path, no_figure_files):
+    """Runs a study like the shared one."""
     return lambda out="run", **changes: rivalry.run_study(**small | changes, out=tmp_path / out)
 
 

@@ -24,6 +24,8 @@ from rivalry.store.files import cache_root
 from rivalry.workers.choice import make_workers
 from rivalry.workers.connection import connected, share_out
 
+pytestmark = pytest.mark.usefixtures("no_figure_files")
+
 
 @pytest.fixture(scope="module")
 def cluster():

@@ -39,7 +39,7 @@ SMALL = {
 }
 
 
-def test_the_example_runs(llama, question_file, tmp_path, monkeypatch):
+def test_the_example_runs(llama, question_file, tmp_path, monkeypatch, no_figure_files):
     saes = tiny.save_gemma_scope(tmp_path / "saes", [1])
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["own_model.py", str(llama), str(saes), str(question_file)])
@@ -102,7 +102,7 @@ def test_every_public_name_has_a_docstring():
 
 
 @pytest.fixture
-def readers_folder(question_file, reader, log_file, tmp_path, monkeypatch):
+def readers_folder(question_file, reader, log_file, tmp_path, monkeypatch, no_figure_files):
     """All that the manual names, as tiny stand-ins. A folder of a Hub model's name is used in its place."""
     monkeypatch.chdir(tmp_path)
     model = tiny.save_model(tmp_path / "my/model", sharpness=4)
@@ -127,7 +127,6 @@ def readers_folder(question_file, reader, log_file, tmp_path, monkeypatch):
         monkeypatch.setattr(f"rivalry.{module}.spread_layers", lambda _: SMALL["layers"])
     monkeypatch.setitem(PAPER, "sae_ids", ())
     # Other tests cover these, which are slow or never return.
-    monkeypatch.setattr("rivalry.report.exports.save_figures", lambda *_: None)
     monkeypatch.setattr("uvicorn.run", lambda *_, **__: None)
     monkeypatch.setattr("uvicorn.Server.run", lambda *_, **__: None)
     for module in ("inputs.inputs", "detector.scoring"):

@@ -150,6 +150,7 @@ def long_text(characters):
 def test_texts_of_thousands_of_tokens(tmp_path, family, changes):
     tiny.save_model(tmp_path, family, max_position_embeddings=4096, initializer_range=0.1, **changes)
     model, reference, text = Model(tmp_path), Reference(tmp_path), long_text(11000)
+    reference.model.set_attn_implementation("sdpa")  # eager takes half a minute here
     assert len(model.encode([text])[0]) > 2500
     assert_reads_as_reference(model, reference, [text], only=slice(0, 5, 4))
     assert_writes_as_reference(model, reference, [text], count=2, only=slice(0, 5, 4))

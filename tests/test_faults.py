@@ -16,6 +16,8 @@ import rivalry
 from rivalry import RivalryError
 from rivalry.cli import main
 
+pytestmark = pytest.mark.usefixtures("no_figure_files")
+
 
 def run_until_killed(options, cache, writes):
     """The kill comes as a file is opened for writing or renamed, which is when it can do harm."""

@@ -12,6 +12,8 @@ from transformers import AutoModelForCausalLM
 import rivalry
 from rivalry import Clamp, Detector, Model, RivalryError
 
+pytestmark = pytest.mark.usefixtures("no_figure_files")
+
 
 @pytest.fixture
 def module(llama):

@@ -98,8 +98,7 @@ def test_a_tap_near_a_point_of_any_chart_shows_a_few_rounded_values(browser, stu
 
 
 @in_both_browsers
-def test_search_takes_plain_letters_and_latex_is_copied_whole(page, study, tmp_path, monkeypatch):
-    monkeypatch.setattr("rivalry.report.exports.save_figures", lambda *_: None)
+def test_search_takes_plain_letters_and_latex_is_copied_whole(page, study, tmp_path, no_figure_files):
     copy = rivalry.load_study(shutil.copytree(study.folder, tmp_path / "run"))
     texts = ["Where is Côte d’Ivoire–Ghana?", *study.questions["question"][1:]]
     write_report(replace(copy, questions=copy.questions.assign(question=texts)))

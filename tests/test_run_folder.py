@@ -16,11 +16,7 @@ from rivalry import RivalryError
 from rivalry.inputs import inputs
 from rivalry.study import steering
 
-
-@pytest.fixture(autouse=True)
-def no_figure_files(study, monkeypatch):
-    """They take most of a small study's time. The shared study is made first, and has them."""
-    monkeypatch.setattr("rivalry.report.exports.save_figures", lambda *_: None)
+pytestmark = pytest.mark.usefixtures("no_figure_files")
 
 
 @pytest.fixture

@@ -81,7 +81,9 @@ def test_the_corpus_holds_no_measured_question(small, tmp_path):
     assert reused.questions == setup.questions and setup.saes.trained_on.isdisjoint(q.key for q in setup.questions)
 
 
-def test_without_gold_answers_two_experiments_run_in_a_folder_of_their_own(small, tmp_path, monkeypatch):
+def test_without_gold_answers_two_experiments_run_in_a_folder_of_their_own(
+    small, tmp_path, monkeypatch, no_figure_files
+):
     monkeypatch.chdir(tmp_path)
     found = rivalry.run_study(**small | {"questions": [fact.text for fact in tiny.facts()[::10]], "entropy": "answer"})
     assert [verdict["tested"] for verdict in found.verdicts] == [True, True, False]
@@ -259,7 +261,7 @@ def test_the_paper_preset_on_a_tiny_gemma(tmp_path, question_file):
     assert len(list((found.folder / "figures").glob("paper_*.pdf"))) == 6
 
 
-def test_a_real_model(tmp_path):
+def test_a_real_model(tmp_path, no_figure_files):
     sizes = {"limit": 120, "corpus_size": 150, "sae_steps": 80, "sae_width": 512, "pairs": 5, "steered_questions": 4}
     found = rivalry.run_study(
         model="HuggingFaceTB/SmolLM2-135M-Instruct",
