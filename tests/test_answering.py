@@ -13,7 +13,6 @@ from rivalry import Model, Request, RivalryError, explain
 from rivalry.answering.chat import reply_so_far
 from rivalry.answering.lens import direct_effect
 from rivalry.answering.model import _conflict
-from rivalry.answering.recurring import respond_where_words_recur
 from rivalry.answering.steering import steer
 from rivalry.answering.tracing import PLACES, trace
 from rivalry.engine.capacity import Capacity
@@ -278,7 +277,7 @@ def test_json_braces_in_a_prompt_are_explained(prompt):
 def test_samples_are_finished_exactly_where_their_first_word_recurs(tmp_path, fewest):
     model = Model(tiny.save_model(tmp_path, sharpness=4), PAPER_PROMPT)
     counted = []
-    found = respond_where_words_recur(model, QUESTIONS, [1], 40, 0, fewest, counted.append)
+    found = model.respond(QUESTIONS, [1], 40, 0, True, counted.append, fewest)
     whole = model.respond(QUESTIONS, [1], 40, 0, whole_answers=True)
     for ours, theirs in zip(found, whole, strict=True):
         words = theirs.first_words

@@ -15,7 +15,6 @@ from comparing import assert_same
 
 import rivalry
 from rivalry import Model, RivalryError
-from rivalry.answering.recurring import respond_where_words_recur
 from rivalry.cli import main
 from rivalry.detector import scoring
 from rivalry.engine.checkpoint import find_checkpoint
@@ -48,13 +47,13 @@ def test_two_workers_give_the_tables_of_one_process_though_one_is_killed(
     mark = tmp_path / "killed"
 
     def die_once(model, **options):
-        if not mark.exists():  # on the second shard of questions, since the first has whole answers
+        if options["fewest"] and not mark.exists():  # on the second shard of questions
             mark.touch()
             os.kill(os.getpid(), signal.SIGKILL)
-        return respond_where_words_recur(model, **options)
+        return Model.respond(model, **options)
 
     monkeypatch.setenv("RIVALRY_CACHE", str(tmp_path / "cache"))  # so the workers read the SAEs' corpus too
-    monkeypatch.setattr("rivalry.study.asking.respond_where_words_recur", die_once)
+    monkeypatch.setattr(Model, "respond", die_once)
     monkeypatch.setattr("rivalry.engine.engine.load_module", None)  # this process loads no model
     assert_same(rivalry.run_study(**small, ray=True, workers=2, out=tmp_path / "run"), study)
     assert mark.exists() and "A Ray worker was lost" in capsys.readouterr().err

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rivalry.answering.recurring import with_rare_words, with_recurring_words
 from rivalry.answering.texts import ENDS_IN_A_THOUGHT, WORD_TOKENS, Answer, AnswerRules, Format1Rules
 from rivalry.engine.checkpoint import Checkpoint, find_checkpoint
 from rivalry.engine.decoding import Stream
@@ -107,22 +108,36 @@ class Model(Engine):
         seed: int = 0,
         whole_answers: bool = False,
         advance: Advance = silent,
+        fewest: int = 0,
     ) -> list[Response]:
-        """The greedy answer, `n` samples and the last prompt token's states at `layers`, all from one pass."""
+        """The greedy answer, `n` samples and the last prompt token's states at `layers`, all from one pass.
+
+        With `fewest`, `whole_answers` are finished and given only where that many samples share their first word.
+        """
         rules, requests = self.rules, []
         stop = rules.word_and_line_ended if whole_answers else rules.word_ended
         for prompt in self.tokenize(questions):
             requests.append(Request(prompt, max_tokens=rules.max_tokens, positions=[-1]))
             requests += [Request(prompt, temperature=1, samples=n, stop=stop)] * bool(n)
         stream = self.stream(requests, self._longest_answer, top_k=self.top_k, seed=seed, layers=layers, positions=[])
-        groups = in_groups(run(stream, n + 1, advance), n + 1)
+        groups = in_groups(stream.generations, n + 1)
+        siblings = {each: group[1:] for group in map(tuple, groups) for each in group[1:]} if fewest else {}
+        for advanced in steps(stream, n + 1, advance):
+            for samples in {siblings[each] for each in advanced if each in siblings and not each.finish_reason}:
+                for sample in with_rare_words(rules, samples, fewest):
+                    stream.cancel(sample)
         self._refuse_thinking([greedy for greedy, *_ in groups])
+
+        def lines(samples: Sequence[Generation]) -> list[str]:
+            kept = with_recurring_words(rules, samples, fewest) if fewest else samples
+            return [rules.line(each.token_ids[: rules.max_tokens]) for each in kept]
+
         return [
             Response(
                 len(greedy.prompt_ids),
                 rules.answer(greedy),
                 list(map(rules.first_word, samples)),
-                [rules.line(each.token_ids[: rules.max_tokens]) for each in samples] if whole_answers else None,
+                lines(samples) if whole_answers else None,
                 np.array([greedy.states[layer][0] for layer in layers]).reshape(len(layers), self.width),
             )
             for greedy, *samples in groups

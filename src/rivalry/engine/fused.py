@@ -12,18 +12,22 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from transformers.activations import ACT2FN
 
 from rivalry.engine.network import Network, replaced
 
 _FAMILIES = {f"transformers.models.{name}.modeling_{name}" for name in ("llama", "mistral", "qwen2", "qwen3")}
+_SILU = (nn.SiLU, type(ACT2FN["silu"]))
 
 
 @contextmanager
 def fused_blocks(network: Network, layers: range, attend: Callable[..., Tensor]) -> Iterator[None]:
     """For one pass, with `attend` as its attention."""
-    config, turns = network.config, _Rotation()
+    turns, registry = _Rotation(), nn.modules.module
+    has_global_hooks = registry._global_forward_hooks or registry._global_forward_pre_hooks
+    is_autocast = torch.is_autocast_enabled(network.device.type)
     with ExitStack() as undo:
-        if getattr(config, "hidden_act", None) == "silu" and not getattr(config, "sliding_window", None):
+        if not (has_global_hooks or is_autocast or getattr(network.config, "sliding_window", None)):
             for block in filter(_is_untouched, (network.blocks[layer] for layer in layers)):
                 undo.enter_context(replaced(block, "forward", partial(_forward, block, attend, turns)))
         yield
@@ -32,9 +36,11 @@ def fused_blocks(network: Network, layers: range, attend: Callable[..., Tensor])
 def _is_untouched(block: Any) -> bool:
     if type(block).__module__ not in _FAMILIES:
         return False
+    if type(block.mlp.act_fn) not in _SILU or "forward" in vars(block.mlp.act_fn):
+        return False
     skipped = [block, *block.children(), *_head_norms(block.self_attn)]
     inner = [part for child in block.children() for part in (child, *child.children())]
-    patched = any("forward" in vars(part) or type(part).__module__ not in _FAMILIES for part in skipped)
+    patched = any("forward" in vars(part) or type(part).forward.__module__ not in _FAMILIES for part in skipped)
     return not patched and not any(part._forward_hooks or part._forward_pre_hooks for part in inner)
 
 

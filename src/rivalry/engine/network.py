@@ -1,6 +1,7 @@
 """A transformers model, and one forward pass that can read, edit or skip its blocks. The model is left as it was."""
 
 import math
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
@@ -96,6 +97,11 @@ class Network:
                     undo.enter_context(replaced(part, "training", False))
             for block in islice(self.blocks, first_block):
                 undo.enter_context(replaced(block, "forward", _pass_through))
+            # What is skipped sees stand-ins, which are not for the user's hooks.
+            for part in [self.module.get_input_embeddings(), *islice(self.blocks, first_block)] if first_block else []:
+                for name in ("_forward_hooks", "_forward_pre_hooks"):
+                    if getattr(part, name):
+                        undo.enter_context(replaced(part, name, OrderedDict()))
             for layer, hook in hooks.items():
                 undo.enter_context(self.blocks[layer].register_forward_hook(partial(_apply_hook, hook)))
             if last_block is not None:

@@ -57,6 +57,9 @@ class Runner(ABC):
     def states(self, nodes: Sequence[Sequence[int] | np.ndarray]) -> list[dict[int, np.ndarray]]:
         """For each list of computed nodes, their states [nodes, width] by layer."""
         every = np.concatenate([np.asarray(some, dtype=np.int64) for some in nodes])
+        if not len(every):  # a GPU need not be waited for
+            nothing = np.empty((0, self.network.config.hidden_size), np.float32)
+            return [dict.fromkeys(self._recorded, nothing) for _ in nodes]
         bounds = np.cumsum(list(map(len, nodes)))[:-1]
         network, by_layer = self.network, {}
         read = (store.read(network.tensor(self._store_rows(layer, every))) for layer, store in self._recorded.items())

@@ -3,14 +3,12 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rivalry import progress
 from rivalry.answering.model import Model, Response
-from rivalry.answering.recurring import respond_where_words_recur
 from rivalry.questions.grading import answer_classes, grade_by_substring
 from rivalry.questions.table import Question
 from rivalry.stats.measures import response_entropy
@@ -73,11 +71,12 @@ def _ask(setup: Setup, folder: RunFolder, shards: list[_Shard], key: str) -> Non
     if not shards:
         return
     workers, settings = setup.workers, setup.settings
-    sampling: dict[str, Any] = {"layers": setup.layers, "n": settings.samples, "seed": settings.seed}
-    whole = partial(Model.respond, whole_answers=True, **sampling)
-    partly = partial(respond_where_words_recur, fewest=fewest_samples(settings.samples), **sampling)
+    respond = partial(Model.respond, layers=setup.layers, n=settings.samples, seed=settings.seed, whole_answers=True)
+    fewest = fewest_samples(settings.samples)
     jobs = (
-        partial(whole if shard.whole_answers else partly, questions=[question.fields for question in shard.questions])
+        partial(
+            respond, questions=[each.fields for each in shard.questions], fewest=0 if shard.whole_answers else fewest
+        )
         for shard in shards
     )
     with progress.bar("Asking questions", sum(len(shard.questions) for shard in shards)) as advance:
