@@ -1,5 +1,7 @@
 """What a verdict rests on: SAE seeds, groups, controls, and a fair contrast."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tiny
@@ -10,7 +12,7 @@ from rivalry.inputs.sae_commands import train_saes
 from rivalry.report.wording import outcome, qualification
 from rivalry.settings.model import TrainingOptions
 from rivalry.settings.study import resolve
-from rivalry.study import rival_axes, rivals, verdicts
+from rivalry.study import prediction, rival_axes, rivals, verdicts
 from rivalry.study.setup import Setup
 
 
@@ -29,6 +31,21 @@ def test_a_headline_follows_the_primary_test(effect, p_value, group, headline):
     estimate = {"effect": effect, "low": effect - 0.1, "high": effect + 0.1, "p_value": p_value}
     verdict = verdicts.tested("A claim", estimate, {"by_seed": [effect], "rests_on": group}, 1, "", null=0.5)
     assert outcome(verdict) + qualification(verdict) == headline
+
+
+@pytest.mark.parametrize("ties", [True, False])
+def test_a_verdict_is_borderline_where_a_layer_with_another_was_nearly_chosen(copied_survey, ties):
+    setup, survey = copied_survey
+    correct, noise = survey.table["correct"].to_numpy(float), np.random.default_rng(0).random(len(survey.table))
+    telling = correct + 1.5 * noise
+    alike = survey.table.assign(telling=telling).groupby([survey.choosing, survey.group_names, correct], dropna=False)
+    as_telling = alike["telling"].transform(lambda own: own.to_numpy()[::-1]).to_numpy()  # an equal AUROC
+    second = np.where(survey.choosing, as_telling if ties else noise, -telling)
+    seeds = [{1: replace(seed[1], rivalry=telling), 2: replace(seed[2], rivalry=second)} for seed in survey.seeds]
+    values = prediction.predict_errors(setup, replace(survey, seeds=seeds)).values
+    verdict = verdicts.judge({"skipped": "few"}, {"skipped": "few"}, values, None)[2]
+    assert verdict["p_value"] < 0.002
+    assert verdict["borderline"] == ("a layer with another verdict" in verdict["detail"]) == ties
 
 
 def test_a_pair_is_steered_where_it_fires_away_from_its_active_side(study):

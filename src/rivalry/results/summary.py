@@ -109,6 +109,8 @@ class Prediction(TypedDict):
     added_to_softmax: dict[str, Estimate]
     better_confidence: NotRequired[Confidence]
     spread: NotRequired[Spread]
+    overturned_by_layer: NotRequired[float]
+    """The share of resamples of the choosing part that pick a layer with another verdict."""
 
 
 class Controlled(TypedDict):

@@ -19,6 +19,7 @@ from rivalry.stats.ranking import auroc, group_means
 from rivalry.store.stages import Stage
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey, active_counts, skipped
+from rivalry.study.verdicts import outcome
 
 FEWEST_OF_EACH = 10
 _CONFIDENCES = ("softmax confidence", "answer probability")
@@ -34,11 +35,7 @@ def predict_errors(setup: Setup, survey: Survey) -> Stage[Prediction | Skipped]:
         return stage
 
     scores = {layer: np.array([rankable(seed[layer].rivalry) for seed in survey.seeds]) for layer in survey.layers}
-
-    def merit(layer: int) -> float:
-        return np.mean([auroc(each[choosing], correct[choosing], groups[choosing]) for each in scores[layer]]).item()
-
-    layer = max(scores, key=merit)
+    layer, *other_choices = _choose_layer(scores, correct, groups, choosing, setup.random("prediction layer"))
     signals = {"rivalry": scores[layer]} | _baselines(survey, layer, correct, choosing)
     labels, scopes = correct[reporting], {"overall": None, "within groups": groups[reporting]}
     resamples = pooling.sample_and_resamples(len(labels), setup.random("prediction intervals"))
@@ -61,18 +58,37 @@ def predict_errors(setup: Setup, survey: Survey) -> Stage[Prediction | Skipped]:
     better = max(_CONFIDENCES, key=lambda name: within[name][0, 0])
     statistic = partial(ranked, scores[layer], "within groups")
     primary = pooling.pool(statistic, survey.group_names[reporting], setup.random("prediction intervals"), null=0.5)
+    by_layer = {each: over_seeds(ranked(scores[each], "within groups"), 0.5) for each in scores}
+    outcomes = {each: outcome(estimate, 0.5) for each, estimate in by_layer.items()}
     values = Prediction(
         layer=layer,
         questions=len(labels),
         right=labels.sum(),
         within_groups=primary.estimate,
         spread={"by_seed": primary.by_seed, "rests_on": primary.rests_on},
+        overturned_by_layer=np.mean([outcomes[each] != outcomes[layer] for each in other_choices]).item(),
         added_to_softmax=added["softmax confidence"],
         better_confidence=Confidence(signal=better, within_groups=over_seeds(within[better], 0.5), added=added[better]),
     )
-    layers = pd.DataFrame({"layer": each, **over_seeds(ranked(scores[each], "within groups"), 0.5)} for each in scores)
+    layers = pd.DataFrame({"layer": each, **estimate} for each, estimate in by_layer.items())
     tables = {"prediction": _signal_table(aurocs), "prediction_layers": layers, "prediction_groups": primary.by_group}
     return Stage(values, tables)
+
+
+def _choose_layer(
+    scores: dict[int, np.ndarray],
+    correct: np.ndarray,
+    groups: np.ndarray,
+    rows: np.ndarray,
+    random: np.random.Generator,
+) -> list[int]:
+    """The layer with the best AUROC on `rows`, and then the best on each resample of those and of the SAE seeds."""
+    weights = pooling.sample_and_resamples(rows.sum(), random)
+    aurocs = np.array(
+        [[auroc(each[rows], correct[rows], groups[rows], weights) for each in seeds] for seeds in scores.values()]
+    )
+    merits = (aurocs * pooling.sample_and_resamples(aurocs.shape[1], random).T).sum(axis=1)
+    return np.take(list(scores), merits.argmax(axis=0)).tolist()
 
 
 def _too_few(correct: np.ndarray, groups: np.ndarray, parts: dict[str, np.ndarray]) -> Stage[Skipped] | None:

@@ -53,7 +53,7 @@ def run_experiments(setup: Setup, folder: RunFolder) -> Findings:
         pairs=run("pairs", rivals.strongest_pairs, version=1),
         steering=run("steering", steering.steer_rivals, layer, version=1),
         reduction=run("reduction", reduction.remove_weaker_rivals, layer, version=1),
-        prediction=run("prediction", prediction.predict_errors, version=1),
+        prediction=run("prediction", prediction.predict_errors, version=2),
     )
     named = name_rivals(setup, survey, folder)
     tables |= named.tables

@@ -1,6 +1,7 @@
 """Each of the paper's three claims, judged by one test that was fixed beforehand."""
 
 from statistics import NormalDist
+from typing import Literal
 
 from rivalry.results.summary import Prediction, Rivalry, Skipped, Steering
 from rivalry.results.verdict import Spread, Verdict
@@ -28,13 +29,19 @@ def judge(
     ]
 
 
-def tested(claim: str, estimate: Estimate, spread: Spread, layer: int, detail: str, null: float = 0.0) -> Verdict:
+def outcome(estimate: Estimate, null: float) -> Literal["supported", "contradicted", "not shown"]:
     """An effect above `null` is in the claim's direction."""
-    effect, significant = estimate["effect"], estimate["p_value"] <= LEVEL
+    if estimate["p_value"] <= LEVEL:
+        return "supported" if estimate["effect"] > null else "contradicted"
+    return "not shown"
+
+
+def tested(claim: str, estimate: Estimate, spread: Spread, layer: int, detail: str, null: float = 0.0) -> Verdict:
+    effect, verdict = estimate["effect"], outcome(estimate, null)
     inner = estimate["low"] if effect > null else estimate["high"]
     return Verdict(
         claim=claim,
-        verdict=("supported" if effect > null else "contradicted") if significant else "not shown",
+        verdict=verdict,
         tested=True,
         null=null,
         layer=layer,
@@ -45,7 +52,7 @@ def tested(claim: str, estimate: Estimate, spread: Spread, layer: int, detail: s
         p_value=estimate["p_value"],
         borderline=bool(abs(inner - null) < _BORDER * abs(effect - inner)),
         by_seed=spread["by_seed"],
-        rests_on=spread["rests_on"] if significant else None,
+        rests_on=None if verdict == "not shown" else spread["rests_on"],
     )
 
 
@@ -124,4 +131,8 @@ def _prediction(claim: str, values: Prediction | Skipped) -> Verdict:
         f"two confidences, {confidence['signal']}, has {confidence['within_groups']['effect']:.3f}, and rivalry adds "
         f"{added['effect']:+z.3f} ({added['low']:+z.3f} to {added['high']:+z.3f}) to it."
     )
-    return tested(claim, test, values["spread"], values["layer"], detail, null=0.5)
+    verdict = tested(claim, test, values["spread"], values["layer"], detail, null=0.5)
+    if (overturned := values["overturned_by_layer"]) > 1 - POWER:
+        verdict["borderline"] = True
+        verdict["detail"] += f" In {overturned:.0%} of resamples, a layer with another verdict would be chosen."
+    return verdict
