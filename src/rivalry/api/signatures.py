@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
-from typing import TypeVar
 
 from rivalry.settings.base import Options
 
-F = TypeVar("F", bound=Callable)
 
-
-def shows_options(options: type[Options]) -> Callable[[F], F]:
+def shows_options[F: Callable](options: type[Options]) -> Callable[[F], F]:
     """They stay `**options` in the code, since one that is left out must differ from one at its default."""
 
     def show(function: F) -> F:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from rivalry.engine.interventions import Add, Clamp, Intervention, resolve, whol
 from rivalry.engine.records import Request, Stop, Text
 from rivalry.errors import RivalryError
 from rivalry.stats.streams import random_stream
-
-T = TypeVar("T")
 
 
 def as_requests(texts: Iterable[Text | Request]) -> list[Request]:
@@ -31,7 +29,7 @@ def unforced(requests: list[Request]) -> list[Request]:
     return requests
 
 
-def setting(of_request: T | None, of_call: T) -> T:
+def setting[T](of_request: T | None, of_call: T) -> T:
     return of_call if of_request is None else of_request
 
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from os.path import commonprefix
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -20,8 +19,6 @@ from rivalry.engine.network import Network
 from rivalry.engine.packed import PackedRunner
 from rivalry.engine.runners import CachedRunner, PlainRunner, Runner, Wanted
 from rivalry.errors import RivalryError
-
-B = TypeVar("B", bound=Branch)
 
 _RECURRENT_STATE_TOKENS = 256  # a recurrent layer's state is about as large as this many keys and values
 
@@ -44,7 +41,7 @@ class Scheduler:
     def fits_a_tree(self, length: int) -> bool:
         return self.uses_tree and length <= self._network.longest_in_a_tree
 
-    def share_out(self, branches: Sequence[B], wanted: Wanted) -> list[list[B]]:
+    def share_out[B: Branch](self, branches: Sequence[B], wanted: Wanted) -> list[list[B]]:
         """The branches of each tree. Those of one text stay together where they fit."""
         by_text: dict[tuple[int, ...], list[B]] = defaultdict(list)
         for branch in branches:
@@ -76,7 +73,7 @@ class Scheduler:
         cached = branches[0].steps and longest <= self._network.longest_of_one_rotation and self.can_cache
         return CachedRunner if cached else PlainRunner
 
-    def _even_trees(self, texts: list[list[B]], kind: type[Runner], wanted: Wanted) -> Iterator[list[B]]:
+    def _even_trees[B: Branch](self, texts: list[list[B]], kind: type[Runner], wanted: Wanted) -> Iterator[list[B]]:
         """In a tree, neighbours should share their openings. In plain batches they should be equally long."""
         packed, config = kind is PackedRunner, self._network.config
         texts = sorted(texts, key=lambda variants: (0 if packed else len(variants[0].tokens), variants[0].tokens))

@@ -1,8 +1,6 @@
 """What a study's summary holds on named rivals."""
 
-from typing import Literal
-
-from typing_extensions import TypedDict  # pydantic can't read typing's before Python 3.12
+from typing import Literal, TypedDict
 
 from rivalry.results.verdict import Spread, Verdict
 from rivalry.stats.bootstrap import Estimate

@@ -3,10 +3,9 @@
 Format 1 lacks named rivals, and all that rests on SAE seeds.
 """
 
-from typing import Literal, NotRequired, final
+from typing import Literal, NotRequired, TypedDict, final
 
 from pydantic import JsonValue
-from typing_extensions import TypedDict  # pydantic can't read typing's before Python 3.12
 
 from rivalry.results.named import Named
 from rivalry.results.verdict import Spread, Verdict

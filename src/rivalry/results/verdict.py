@@ -1,9 +1,7 @@
 """A claim's verdict, as a study's summary holds it."""
 
 from collections.abc import Sequence
-from typing import Literal, NotRequired
-
-from typing_extensions import TypedDict  # pydantic can't read typing's before Python 3.12
+from typing import Literal, NotRequired, TypedDict
 
 
 class Spread(TypedDict):

@@ -16,13 +16,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from rivalry.engine.sharing import between_passes
 from rivalry.server.refusals import Refusal
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _GATHERING_SECONDS = 0.005  # clients that were just answered are about to ask again
 _BATCH_TOKENS = 1024  # a batch's first job waits for its last
@@ -33,7 +30,7 @@ def _level(tokens: int) -> int:
     return max(tokens, 32).bit_length() // 2
 
 
-class Job(Generic[Item, Result]):
+class Job[Item, Result]:
     """`size` is roughly the tokens to read, and `kept` the most that it holds between steps."""
 
     def __init__(self, item: Item, size: int, kept: int = 0) -> None:
@@ -58,7 +55,7 @@ Work = Callable[[list[Job[Any, Any]]], Iterator[None]]
 """Sends the jobs their results, and yields after each step but the last. Only equal works share a batch."""
 
 
-def in_one_step(call: Callable[[list[Item]], Sequence[Result]]) -> Work:
+def in_one_step[Item, Result](call: Callable[[list[Item]], Sequence[Result]]) -> Work:
     """The work of a call that gives a result for each item. One item's fault spares the others."""
 
     def work(jobs: list[Job[Item, Result]]) -> Iterator[None]:

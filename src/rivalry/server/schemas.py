@@ -1,7 +1,7 @@
 """What a request may hold, where this server answers it. An upstream checks its own."""
 
 import json
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -17,7 +17,6 @@ from pydantic import (
 from rivalry.errors import RivalryError
 from rivalry.server.refusals import sentence
 
-M = TypeVar("M", bound=BaseModel)
 _DEFAULT_REPLY_TOKENS = 512
 _FOR_THE_CALLERS_RECORDS = {"model", "user", "metadata", "safety_identifier", "prompt_cache_key", "service_tier"}
 _NEUTRAL: dict[str, tuple[JsonValue, ...]] = {
@@ -51,7 +50,7 @@ def parsed(body: bytes) -> Any:
     return value
 
 
-def checked(kind: type[M], value: object, *place: str | int) -> M:
+def checked[M: BaseModel](kind: type[M], value: object, *place: str | int) -> M:
     try:
         return kind.model_validate(value)
     except ValidationError as error:

@@ -1,9 +1,9 @@
 """Bootstrap intervals. Resamples are weights on the rows, so paired figures can share them."""
 
 from collections.abc import Callable
+from typing import TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict  # pydantic can't read typing's before Python 3.12
 
 DRAWS = 1999
 _DRAWS_AT_ONCE = 100

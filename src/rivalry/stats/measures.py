@@ -119,7 +119,7 @@ def prompt_rivalry(activations: Any, decoder: Any, device: str = "cpu") -> np.nd
     strongest = [sizes.indices[row][_strongest(sizes.data[row])] for row in rows]
     counts = np.array([len(features) for features in strongest])
     directions, scores = to_device(unit(directions), device), np.full(len(counts), np.nan)
-    for count in np.unique(counts[counts > 1]):
+    for count in np.unique(counts[counts > 1]).tolist():
         prompts = np.flatnonzero(counts == count)
         for some in np.split(prompts, range(_PROMPTS_AT_ONCE, len(prompts), _PROMPTS_AT_ONCE)):
             chosen = directions[np.stack([strongest[prompt] for prompt in some])]

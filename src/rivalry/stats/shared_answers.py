@@ -5,9 +5,10 @@ leaves out one answer at a time, with every contest that has it in any role. It 
 independent contests, and the degrees of freedom follow the number of answers, not of contests.
 """
 
+from typing import TypedDict
+
 import numpy as np
 from scipy import special
-from typing_extensions import TypedDict  # pydantic can't read typing's before Python 3.12
 
 from rivalry.stats.bootstrap import Estimate
 from rivalry.stats.shares import binomial_interval

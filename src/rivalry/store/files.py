@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -23,7 +23,6 @@ from rivalry.errors import RivalryError, first_line
 
 FORMAT = 2
 PARTIAL = ".partial"
-Record = TypeVar("Record")
 
 
 @contextmanager
@@ -155,7 +154,7 @@ def read_manifest(path: Path, **required: type) -> dict[str, Any]:
     return manifest
 
 
-def read_record(path: Path, kind: type[Record]) -> Record:
+def read_record[Record](path: Path, kind: type[Record]) -> Record:
     """A manifest that has the fields of the TypedDict `kind`. Any further fields are kept."""
     manifest: Any = read_manifest(path)
     try:

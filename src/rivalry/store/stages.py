@@ -10,13 +10,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, NotRequired, TypedDict, cast
+from typing import NotRequired, TypedDict, cast
 
 import numpy as np
 import pandas as pd
 from safetensors import safe_open
 from safetensors.numpy import load_file, save
-from typing_extensions import TypeVar
 
 from rivalry import progress
 from rivalry.store.digests import digest_files
@@ -24,11 +23,10 @@ from rivalry.store.files import PARTIAL, atomically, exclusively, read_json, rem
 
 _RECEIPT = "stage.json"
 _ARRAYS = "arrays.safetensors"
-Values = TypeVar("Values", covariant=True, default=Any)
 
 
 @dataclass(frozen=True)
-class Stage(Generic[Values]):
+class Stage[Values]:
     """The result of one piece of work. Its `values` are stored as JSON."""
 
     values: Values = field(default_factory=lambda: cast(Values, {}))
@@ -57,7 +55,7 @@ class Stages:
             remove_drafts(self.path.rglob(f".*{PARTIAL}"))
             yield
 
-    def stage(self, name: str, key: str, compute: Callable[[], Stage[Values]]) -> Stage[Values]:
+    def stage[Values](self, name: str, key: str, compute: Callable[[], Stage[Values]]) -> Stage[Values]:
         """The stored stage, computed first if need be. It is always read back, so a resumed run sees the same."""
         if not self.holds(name, key):
             start = time.perf_counter()

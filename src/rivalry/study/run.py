@@ -8,7 +8,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -26,15 +25,13 @@ from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey, take_survey
 from rivalry.study.verdicts import judge
 
-Values = TypeVar("Values")
-
 
 def run_experiments(setup: Setup, folder: RunFolder) -> Findings:
     """Work that `folder` already holds is reused, and new work is added to it."""
     survey = take_survey(setup, folder)
     tables = {"health": pd.DataFrame(survey.health)}
 
-    def run(name: str, experiment: Callable[..., Stage[Values]], *arguments: object, version: int) -> Values:
+    def run[Values](name: str, experiment: Callable[..., Stage[Values]], *arguments: object, version: int) -> Values:
         """Raise an experiment's `version` when its results change, so that no folder keeps the old ones."""
         key = digest(version, survey.digest, arguments)
         stage = folder.stage(name, key, partial(experiment, setup, survey, *arguments))

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from rivalry.engine.checkpoint import Checkpoint
 from rivalry.progress import Advance, silent
 
-T = TypeVar("T")
-Job = Callable[..., T]
+type Job[T] = Callable[..., T]
 """Called as job(model, advance=...). On a cluster it is pickled, so it should hold only the data that it needs."""
 Build = Callable[[Checkpoint], Any]
 """Makes what jobs work on: a model, or a detector."""
@@ -24,11 +23,11 @@ class Workers:
     def _model(self) -> Any:
         return self._build(self._checkpoint)
 
-    def map(self, jobs: Iterable[Job[T]], advance: Advance = silent) -> Iterator[T]:
+    def map[T](self, jobs: Iterable[Job[T]], advance: Advance = silent) -> Iterator[T]:
         """Each job's result, in order."""
         return (job(self._model, advance=advance) for job in jobs)
 
-    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+    def call[T](self, function: Callable[..., T], *arguments: Any) -> T:
         (result,) = self.map([lambda model, advance: function(model, *arguments)])
         return result
 
@@ -36,6 +35,6 @@ class Workers:
         vars(self).pop("_model", None)
 
 
-def in_shards(items: Sequence[T], size: int) -> list[Sequence[T]]:
+def in_shards[T](items: Sequence[T], size: int) -> list[Sequence[T]]:
     """Their size never follows from the workers, since in bfloat16 a batch's makeup can move a result."""
     return [items[start : start + size] for start in range(0, len(items), size)]

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from importlib.metadata import version
 from itertools import count, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from rivalry import progress
 from rivalry.engine.checkpoint import Checkpoint
@@ -16,7 +16,6 @@ from rivalry.workers.connection import connected, share_out
 from rivalry.workers.local import Build, Job, Workers
 from rivalry.workers.remote import Source, Worker
 
-T = TypeVar("T")
 _TRIES = 3
 _PATIENCE_SECONDS = 60
 _JOBS_AHEAD = 2  # for each worker. Results wait in memory for those before them
@@ -47,7 +46,7 @@ class RayWorkers(Workers):
             self._start_worker()
         return ray
 
-    def map(self, jobs: Iterable[Job[T]], advance: Advance = silent) -> Iterator[T]:
+    def map[T](self, jobs: Iterable[Job[T]], advance: Advance = silent) -> Iterator[T]:
         unread = enumerate(jobs)
         waiting: dict[int, Job[T]] = {}
         finished: dict[int, T] = {}

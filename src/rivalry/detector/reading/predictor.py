@@ -76,7 +76,8 @@ def fit_predictor(
 ) -> tuple[Predictor, list[Prediction]]:
     """The predictor, and its predictions for these examples as if unseen. A subject's examples share a fold."""
     random = np.random.default_rng(seed % 2**64)
-    arrays = _scales([examples[row].observed() for row in random.permutation(len(examples))[:_SCALED_ON]])
+    scaled_on = random.permutation(len(examples))[:_SCALED_ON].tolist()
+    arrays = _scales([examples[row].observed() for row in scaled_on])
     folds = np.unique(subjects, return_inverse=True)[1] % FOLDS
     unseen: dict[int, tuple[np.ndarray, float]] = {}
     for fold in range(FOLDS):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import pandas as pd
 
@@ -20,7 +19,6 @@ from rivalry.study.named.pushes import Arena
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey
 
-Values = TypeVar("Values")
 _VERSION = 2
 """Raise it when any stage's results change. Later stages follow from earlier ones, so they share it."""
 
@@ -49,7 +47,7 @@ class _Experiment:
         counted = self._stage("named-answers", lambda: count_answers(setup, survey))
         self._plan = Plan(setup, survey, counted.tables["answer_counts"])
 
-    def _stage(self, name: str, compute: Callable[[], Stage[Values]]) -> Stage[Values]:
+    def _stage[Values](self, name: str, compute: Callable[[], Stage[Values]]) -> Stage[Values]:
         """Each stage's key includes the content of those before it."""
         stage = self._folder.stage(name, self._key, compute)
         self._key = digest(self._key, self._folder.digest(name))
