@@ -100,9 +100,9 @@ class Data:
 def linear_probe(data):
     inner, check = data.fitting[data.subjects[data.fitting] % 4 > 0], data.fitting[data.subjects[data.fitting] % 4 == 0]
 
-    def scores(place, layer, penalty, train, test):
+    def scores(place, layer, c, train, test):
         states = data.evidence.directions(place, layer).astype(np.float32)
-        probe = make_pipeline(StandardScaler(), LogisticRegression(C=penalty, max_iter=500))
+        probe = make_pipeline(StandardScaler(), LogisticRegression(alpha=1 / c, max_iter=500))
         return probe.fit(states[train], data.right[train]).decision_function(states[test])
 
     tried = {(*site, 0.003): scores(*site, 0.003, inner, check) for site in data.evidence.sites}
@@ -170,7 +170,11 @@ def parts(detector, data, options):
     sae, place = detector.scorer.sae, detector.card.layers.index(detector.scorer.sae.layer)
     features = [sae.encode(data.evidence.states(name, place)) for name in ("prompt end", "answer end")]
     both = np.hstack(features) / np.hstack(features)[fitting].std()
-    probe = LogisticRegression(C=0.003, max_iter=500).fit(both[fitting], data.right[fitting]).decision_function(both)
+    probe = (
+        LogisticRegression(alpha=1 / 0.003, max_iter=500)
+        .fit(both[fitting], data.right[fitting])
+        .decision_function(both)
+    )
     odds = np.log(data.prediction.probabilities / (1 - data.prediction.probabilities))
     for name, extra in {
         "rivalry": rankable(rivalry.prompt_rivalry(features[0], sae.decoder)),

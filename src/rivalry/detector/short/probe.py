@@ -57,7 +57,7 @@ def fit_probe(
 def weigh(signals: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weights and bias of a logistic regression, for the signals as they are."""
     mean, spread = signals.mean(axis=0), spread_of(signals)
-    fitted = logistic(0.3).fit((signals - mean) / spread, right)
+    fitted = logistic(1 / 0.3).fit((signals - mean) / spread, right)
     weights = fitted.coef_[0] / spread
     return weights, fitted.intercept_ - mean @ weights
 
@@ -119,7 +119,7 @@ def _fit_kernel(
     inputs[:, count:] = _STATISTICS_SCALE * (statistics - statistics.mean(axis=0)) / spread_of(statistics)
 
     def weights_from(used: np.ndarray) -> np.ndarray:
-        fitted = logistic(1 / _PENALTY).fit(inputs, right, sample_weight=used)  # choosing the rows would copy them
+        fitted = logistic(_PENALTY).fit(inputs, right, sample_weight=used)  # choosing the rows would copy them
         return fitted.coef_[0, :count].astype(np.float32)
 
     unseen = np.zeros(len(right))

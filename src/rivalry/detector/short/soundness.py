@@ -13,7 +13,7 @@ from rivalry.detector.short.states import FOLDS, Arrays, blocks, joined, logisti
 
 _PLACES = ("question end", "prompt end", "answer end")
 _DEPTHS = (0.55, 0.67)
-_INVERSE_PENALTY = 60
+_PENALTY = 1 / 60
 _FEWEST = 20
 _PRIOR_ODDS = 0.2
 """That a question is invented."""
@@ -35,7 +35,7 @@ def fit_soundness(
         return {}, [{}] * FOLDS
     scaling = scaling_at(real.plus(invented), _PLACES, _DEPTHS, depths)
     states = joined(real.plus(invented), scaling)
-    fits = [logistic(_INVERSE_PENALTY).fit(states, is_invented, folds != left_out) for left_out in range(FOLDS + 1)]
+    fits = [logistic(_PENALTY).fit(states, is_invented, folds != left_out) for left_out in range(FOLDS + 1)]
     to_prior = np.log(_PRIOR_ODDS * len(real) / len(invented))
     unseen = np.choose(folds, [each.decision_function(states) for each in fits[:FOLDS]]) + to_prior
     # Most real questions lose nothing, even on a file whose inventions can't be told from them.

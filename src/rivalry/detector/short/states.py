@@ -40,8 +40,8 @@ def blocks(count: int, start: int = 0) -> list[slice]:
     return [slice(first, first + _ROWS_AT_ONCE) for first in range(start, count, _ROWS_AT_ONCE)]
 
 
-def logistic(inverse_penalty: float) -> Any:
+def logistic(penalty: float) -> Any:
     """A logistic regression, not yet fitted. Only a fit pays for importing scikit-learn."""
     from sklearn.linear_model import LogisticRegression
 
-    return LogisticRegression(C=inverse_penalty, max_iter=2000, tol=1e-5)
+    return LogisticRegression(alpha=penalty, max_iter=2000, tol=1e-5)
