@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from itertools import cycle, islice
 from multiprocessing import get_context
@@ -105,8 +106,8 @@ def main():
         folder = Path(name)
         model = folder / "tiny" if is_tiny else options.model
         # In a process of its own, since Linux counts a parent's peak towards its children's.
-        with get_context("spawn").Pool(1) as pool:
-            pool.apply(write_files, (folder, options, counts))
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            pool.submit(write_files, folder, options, counts).result()
         os.environ["RIVALRY_CACHE"] = str(folder / "cache")
         if "study" in chosen:
             corpus = ["--questions", folder / "corpus.jsonl", "--corpus-size", CORPUS // 4, "--sae-steps", 50]
