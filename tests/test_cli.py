@@ -20,6 +20,12 @@ def test_importing_and_help_load_no_heavy_library():
     assert "--preset" in output and output.endswith("set()\n")
 
 
+def test_a_command_exits_without_the_libraries_complaints():
+    """Triton lists its objects as leaks if they are not collected at exit."""
+    code = "import torch._dynamo, rivalry.cli; rivalry.cli.main()"
+    assert subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True, check=True).stderr == b""
+
+
 def test_options_lie_over_the_file_and_the_file_over_the_preset(tmp_path):
     (tmp_path / "study.toml").write_text(
         'preset = "paper"\ntop-k = 7\nseed = 1\nlayers = [0, 2]\n', encoding="utf-8-sig"

@@ -1,6 +1,5 @@
 """The `rivalry` command: a thin edge over the Python interface. Heavy imports wait until a command runs."""
 
-import atexit
 import errno
 import gc
 import io
@@ -43,16 +42,11 @@ def _with_ray_address(arguments: Sequence[str]) -> list[str]:
     return ["--ray=local" if word == "--ray" and after.startswith("-") else word for word, after in pairs]
 
 
-def _collect_less() -> None:
-    """The libraries' imports make a million objects that last. Python would search them for cycles again and again."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and give its exit status."""
     if arguments is None:  # the process is the command's own
-        _collect_less()
+        # The libraries' imports make a million objects that last. Python would search them for cycles again and again.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack an answer's letters
     try:
