@@ -170,15 +170,11 @@ def parts(detector, data, options):
     sae, place = detector.scorer.sae, detector.card.layers.index(detector.scorer.sae.layer)
     features = [sae.encode(data.evidence.states(name, place)) for name in ("prompt end", "answer end")]
     both = np.hstack(features) / np.hstack(features)[fitting].std()
-    probe = (
-        LogisticRegression(alpha=1 / 0.003, max_iter=500)
-        .fit(both[fitting], data.right[fitting])
-        .decision_function(both)
-    )
+    probe = LogisticRegression(alpha=1 / 0.003, max_iter=500).fit(both[fitting], data.right[fitting])
     odds = np.log(data.prediction.probabilities / (1 - data.prediction.probabilities))
     for name, extra in {
         "rivalry": rankable(rivalry.prompt_rivalry(features[0], sae.decoder)),
-        "a probe on SAE features": probe,
+        "a probe on SAE features": probe.decision_function(both),
     }.items():
         signals = np.column_stack([odds, extra])
         data.compare(f"Alone: {name}", extra[held], held)
