@@ -13,7 +13,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-import random_gemma
+import random_weights
 import torch
 
 ROOT = Path(__file__).parents[1]
@@ -23,9 +23,9 @@ def time_study(folder, model):
     """Random weights are unsure of everything and never right, so a coin gives the conditions and the grades."""
     import rivalry
 
-    lines = random_gemma.FACTS.read_text(encoding="utf-8").splitlines()
+    lines = random_weights.FACTS.read_text(encoding="utf-8").splitlines()
     questions = [json.loads(line) | {"coin": n % 4 < 2} for n, line in enumerate(lines)]
-    options = {"preset": "paper", "model": model, "sae": random_gemma.save_saes(folder / "saes"), "limit": 2000}
+    options = {"preset": "paper", "model": model, "sae": random_weights.save_saes(folder / "saes"), "limit": 2000}
     start = time.perf_counter()
     rivalry.run_study(
         **options, questions=questions, contrast="coin", grader=lambda _, said, __: len(said) % 2, out=folder / "run"
@@ -46,7 +46,7 @@ def main():
     tests = [f"tests/test_{name}.py" for name in ("engine", "mixing", "calls", "answering", "models", "stats")]
     subprocess.run([sys.executable, "-m", "pytest", *tests, "-k", "not real"], cwd=ROOT, check=True)
     with tempfile.TemporaryDirectory() as folder:
-        model = random_gemma.save_model(Path(folder, "model"))
+        model = random_weights.save_model(Path(folder, "model"), "random-gemma")
         subprocess.run([sys.executable, ROOT / "benchmarks/speed.py", "--model", model, "--paper"], check=True)
         time_study(Path(folder), model)
 

@@ -1,8 +1,8 @@
 """Time the engine, its peers and the limit of the matrix products, in one run.
 
-    python benchmarks/speed.py [--model ID|random-gemma] [--questions FILE ...] [--work ...] [--vllm PYTHON]
+    python benchmarks/speed.py [--model ID|random-gemma|random-smollm] [--questions FILE ...] [--work ...] [--vllm PYTHON]
 
-It needs neither SAELens nor, with random-gemma, a network. docs/speed.md gives the method.
+It needs neither SAELens nor, with random weights, a network. docs/speed.md gives the method.
 """
 
 import argparse
@@ -16,9 +16,9 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-import random_gemma
 import torch
 from peers import SAMPLES, Generate, blocks, seconds, vllm_seconds
+from random_weights import FACTS, SHAPES, save_model
 from torch.autograd import DeviceType
 
 from rivalry import Add, Model, Request
@@ -182,7 +182,7 @@ def profile(work):
 
 
 def read_questions(source):
-    lines = (random_gemma.FACTS if source == "facts" else Path(source)).read_text(encoding="utf-8").splitlines()
+    lines = (FACTS if source == "facts" else Path(source)).read_text(encoding="utf-8").splitlines()
     questions = sorted({json.loads(line)["question"] for line in lines})
     if len(questions) < POOL:
         raise SystemExit(f"{source} has {len(questions)} questions, and the benchmark takes {POOL}.")
@@ -200,7 +200,7 @@ def main():
     parser.add_argument("--profile", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        name = random_gemma.save_model(folder) if options.model == "random-gemma" else options.model
+        name = save_model(folder, options.model) if options.model in SHAPES else options.model
         model = Model(name, "Q: {question}\nA:", top_k=50) if options.paper else Model(name)
         sets = {source: read_questions(source) for source in options.questions}
         by_vllm = [None] * len(sets)

@@ -1,4 +1,4 @@
-"""A model of Gemma-2-2B's shape, and SAEs of Gemma Scope's, with random weights. Nothing is downloaded."""
+"""Models of real shapes, and SAEs of Gemma Scope's, with random weights. Nothing is downloaded."""
 
 import json
 from importlib.resources import files
@@ -6,13 +6,28 @@ from importlib.resources import files
 import numpy as np
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoModelForCausalLM, Gemma2Config, PreTrainedTokenizerFast
+from transformers import AutoModelForCausalLM, Gemma2Config, LlamaConfig, PreTrainedTokenizerFast
 
 FACTS = files("rivalry.questions") / "facts.jsonl"
+_SPECIAL = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
+SHAPES = {
+    "random-gemma": Gemma2Config(**_SPECIAL),  # its defaults are Gemma-2-2B's
+    "random-smollm": LlamaConfig(  # SmolLM2-360M's
+        vocab_size=49152,
+        hidden_size=960,
+        intermediate_size=2560,
+        num_hidden_layers=32,
+        num_attention_heads=15,
+        num_key_value_heads=5,
+        max_position_embeddings=8192,
+        tie_word_embeddings=True,
+        **_SPECIAL,
+    ),
+}
 
 
-def save_model(folder):
-    config = Gemma2Config(bos_token_id=0, eos_token_id=1, pad_token_id=1)  # its defaults are the 2B model's
+def save_model(folder, shape):
+    config = SHAPES[shape]
     torch.manual_seed(0)
     with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
         AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
