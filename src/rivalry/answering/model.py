@@ -73,7 +73,7 @@ class Model(Engine):
                 f"answer_tokens is {answer_tokens}, and the model's whole context {self.context_length}."
             )
         self.top_k, self.add_bos = top_k, add_bos
-        self.rules = AnswerRules(self.decode, answer_tokens)
+        self.rules = AnswerRules(self.tokens.decode, answer_tokens)
 
     def tokenize(self, questions: Questions) -> list[list[int]]:
         """Each question's whole prompt. One that leaves no room for an answer is refused."""
@@ -123,7 +123,8 @@ class Model(Engine):
         groups = in_groups(stream.generations, n + 1)
         siblings = {each: group[1:] for group in map(tuple, groups) for each in group[1:]} if fewest else {}
         for advanced in steps(stream, n + 1, advance):
-            for samples in {siblings[each] for each in advanced if each in siblings and not each.finish_reason}:
+            early = (each for each in advanced if len(each.token_ids) <= WORD_TOKENS and not each.finish_reason)
+            for samples in {siblings[each] for each in early if each in siblings}:
                 for sample in with_rare_words(rules, samples, fewest):
                     stream.cancel(sample)
         self._refuse_thinking([greedy for greedy, *_ in groups])
@@ -169,7 +170,7 @@ class Model(Engine):
 
     def use_format_1_rules(self) -> None:
         """Read answers as a detector of format 1 was calibrated on them."""
-        self.rules = Format1Rules(self.decode, self.rules.max_tokens)
+        self.rules = Format1Rules(self.tokens.decode, self.rules.max_tokens)
         listed = self.module.generation_config.eos_token_id
         self.end_tokens = set(np.atleast_1d(self.tokenizer.eos_token_id if listed is None else listed).tolist())
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from rivalry.engine.records import Generation
 
 WORD_TOKENS = 5
+_WORD_END = re.compile(r"\S\s")
 _THOUGHT = r"<think(?:ing)?>|\[THINK\]|<\|?(?:begin_of_thought|START_THINKING|channel)\|?>(?:analysis|thought)?"
 OPENS_A_THOUGHT, ENDS_IN_A_THOUGHT = re.compile(rf"\s*(?:{_THOUGHT})"), re.compile(rf"(?:{_THOUGHT})\s*\Z")
 CLOSES_A_THOUGHT = re.compile(
@@ -66,7 +67,7 @@ class AnswerRules:
         return Answer(generation.text, self.line(token_ids), confidence, whole, first)
 
     def word_ended(self, generation: Generation) -> bool:
-        return len(generation.token_ids) >= WORD_TOKENS or any(map(str.isspace, generation.text.lstrip()))
+        return len(generation.token_ids) >= WORD_TOKENS or bool(_WORD_END.search(generation.text))
 
     def line_ended(self, generation: Generation) -> bool:
         return len(generation.token_ids) >= self.max_tokens or "\n" in generation.text

@@ -23,15 +23,10 @@ class Branch:
     @property
     def first_edited(self) -> int:
         """A position among the given tokens, or else their number."""
-        return min(
-            [
-                len(self.tokens),
-                *(
-                    positions[0] if isinstance(positions, range) else min(positions)
-                    for _, positions in self.interventions
-                ),
-            ]
-        )
+        first = len(self.tokens)
+        for _, positions in self.interventions:
+            first = min(first, positions[0] if isinstance(positions, range) else min(positions))
+        return first
 
     @property
     def unshared_nodes(self) -> int:
@@ -41,10 +36,12 @@ class Branch:
     def edit_at(self, position: int, edits: Edits) -> int:
         if not self.interventions:
             return UNEDITED
-        return edits.number(tuple(each for each, positions in self.interventions if position in positions))
+        return edits.number(tuple([each for each, positions in self.interventions if position in positions]))
 
     def edits_in(self, span: range, edits: Edits) -> list[int]:
         """`edit_at` for each position. A long text may have an intervention of its own at every token."""
+        if len(span) < 2:
+            return [self.edit_at(position, edits) for position in span]
         at: dict[int, list[Intervention]] = {position: [] for position in span}
         for each, positions in self.interventions:
             for position in min(positions, span, key=len):

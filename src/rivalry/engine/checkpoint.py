@@ -55,11 +55,11 @@ class Checkpoint:
         """The name without a local folder's path, which a shared page should not show."""
         return Path(self.name).name if Path(self.name).is_absolute() else self.name
 
-    @property
+    @cached_property
     def depth(self) -> int:
         return self.config.get_text_config().num_hidden_layers
 
-    @property
+    @cached_property
     def width(self) -> int:
         return self.config.get_text_config().hidden_size
 

@@ -143,7 +143,9 @@ class Engine:
                 for uniforms in randomness.uniforms(request, ids, heat, positive(count, "samples"), steps)
             ]
         top_k = positive(top_k, "top_k") if top_k else None
-        return Stream(self.scheduler, branches, Decoding(wanted, self.end_tokens, self.decode, top_k, log_probs, watch))
+        return Stream(
+            self.scheduler, branches, Decoding(wanted, self.end_tokens, self.tokens.decode, top_k, log_probs, watch)
+        )
 
     def generate(
         self,
@@ -167,7 +169,7 @@ class Engine:
         a function of the generation. `layers` and `positions` keep states, as in `read`. `watch` is called with
         generations and their next logits, before each step's choice.
         """
-        stream = self.stream(
+        return self.stream(
             texts,
             max_tokens,
             interventions,
@@ -180,10 +182,7 @@ class Engine:
             positions=positions,
             log_probs=log_probs,
             watch=watch,
-        )
-        while stream.step():
-            pass
-        return stream.generations
+        ).finish()
 
     def attribute(
         self,

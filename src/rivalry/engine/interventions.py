@@ -38,13 +38,13 @@ class Add:
 
     def __post_init__(self) -> None:
         try:
-            given = self.vector if isinstance(self.vector, Tensor) else torch.tensor(np.ascontiguousarray(self.vector))
+            given = self.vector if isinstance(self.vector, Tensor) else torch.from_numpy(np.array(self.vector, ndmin=1))
         except (TypeError, ValueError) as error:
             raise RivalryError(f"A steering vector must be an array of numbers: {first_line(error)}") from error
         vector = given.detach().to("cpu", torch.float32, copy=True)
         if vector.dim() != 1:
             raise RivalryError(f"A steering vector must have the shape [width], not {list(vector.shape)}.")
-        if not vector.isfinite().all():
+        if not np.isfinite(vector.numpy()).all():
             raise RivalryError("A steering vector must be finite, but it has NaN or infinite values.")
         vars(self).update(vector=vector, layer=whole_number(self.layer, "A layer"))
 
@@ -108,8 +108,7 @@ def resolve(positions: Positions, given: int, longest: int) -> Sequence[int]:
     if isinstance(positions, slice):
         if positions.step is not None and positions.step < 1:
             raise RivalryError("A slice of positions must run forwards.")
-        ends = (positions.start, positions.stop)
-        start, stop = (max(given + end, 0) if end is not None and end < 0 else end for end in ends)
+        start, stop = [max(given + end, 0) if end and end < 0 else end for end in (positions.start, positions.stop)]
         return range(longest)[start : stop : positions.step]
     listed: Any = np.atleast_1d(positions.cpu() if isinstance(positions, Tensor) else positions).tolist()
     places = [whole_number(place, "A position") for place in listed]

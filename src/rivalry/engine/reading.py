@@ -74,7 +74,8 @@ def _read_tree(runner: Runner, branches: list[ReadBranch]) -> None:
         check_finite(log_probs.clip(min=-1))  # a token may be impossible, but not NaN
         by_node[nodes] = log_probs
 
-    for branch, path, states, places in zip(branches, paths, runner.states(recorded), places_scored, strict=True):
+    all_states = runner.states(np.concatenate(recorded), list(map(len, recorded)))
+    for branch, path, states, places in zip(branches, paths, all_states, places_scored, strict=True):
         branch.log_probs, branch.states = np.full(len(path), np.nan, dtype=np.float32), states
         branch.log_probs[places] = by_node[path[places]]
     for branch, nodes in with_logits:

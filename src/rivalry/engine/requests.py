@@ -80,14 +80,14 @@ class Placer:
             raise RivalryError(f"{what} has the width {intervention.width}, and the model's is {checkpoint.width}.")
         # A zero vector is left out, so that it shares the unsteered nodes and rounding can't part the two.
         return intervention.layer <= self._last_block and (
-            isinstance(intervention, Clamp) or bool(intervention.vector.any())
+            isinstance(intervention, Clamp) or bool(intervention.vector.numpy().any())
         )
 
 
 def _listed(interventions: Any) -> Sequence[Intervention]:
-    listed = list(interventions) if isinstance(interventions, Iterable) else [interventions]
+    listed = list(interventions) if hasattr(interventions, "__iter__") else [interventions]
     for each in listed:
-        if not isinstance(each, Add | Clamp):
+        if not isinstance(each, Intervention):
             raise RivalryError(f"An intervention is an Add or a Clamp, not {each!r:.60}.")
     return listed
 

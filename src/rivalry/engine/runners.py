@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -54,18 +55,17 @@ class Runner(ABC):
             for start in range(0, len(nodes), size):
                 yield nodes[start : start + size], logits[start : start + size]
 
-    def states(self, nodes: Sequence[Sequence[int] | np.ndarray]) -> list[dict[int, np.ndarray]]:
-        """For each list of computed nodes, their states [nodes, width] by layer."""
-        every = np.concatenate([np.asarray(some, dtype=np.int64) for some in nodes])
-        if not len(every):  # a GPU need not be waited for
-            nothing = np.empty((0, self.network.config.hidden_size), np.float32)
-            return [dict.fromkeys(self._recorded, nothing) for _ in nodes]
-        bounds = np.cumsum(list(map(len, nodes)))[:-1]
-        network, by_layer = self.network, {}
-        read = (store.read(network.tensor(self._store_rows(layer, every))) for layer, store in self._recorded.items())
-        for layer, states in zip(self._recorded, fetch(read), strict=True):
-            by_layer[layer] = np.split(states, bounds)
-        return [{layer: states[place] for layer, states in by_layer.items()} for place in range(len(nodes))]
+    def states(self, nodes: np.ndarray, counts: Sequence[int]) -> list[dict[int, np.ndarray]]:
+        """The states [count, width] of computed nodes by layer, for each run of them that `counts` marks off."""
+        nothing = dict.fromkeys(self._recorded, np.empty((0, self.network.config.hidden_size), np.float32))
+        found, tensor = nothing, self.network.tensor
+        if len(nodes):  # or else a GPU need not be waited for
+            read = (store.read(tensor(self._store_rows(layer, nodes))) for layer, store in self._recorded.items())
+            found = dict(zip(self._recorded, fetch(read), strict=True))
+        return [
+            {layer: states[start:end] for layer, states in found.items()} if start < end else nothing.copy()
+            for start, end in pairwise(accumulate(counts, initial=0))
+        ]
 
     def _store_rows(self, layer: int, nodes: np.ndarray) -> np.ndarray:
         return nodes

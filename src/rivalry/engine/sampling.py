@@ -3,8 +3,6 @@
 A running sum or an argmax over the whole vocabulary is slow, so a bucket of 256 tokens is chosen first.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,19 +13,22 @@ from torch import Tensor
 from rivalry.engine.transfers import send
 from rivalry.errors import RivalryError
 
+FREE = -1
 _BUCKET = 256
 
 
-class Draw(NamedTuple):
-    temperature: float
-    uniform: float
+class Rules(NamedTuple):
+    """How each sequence gets its next token."""
+
+    forced: np.ndarray
+    """The token itself, or else FREE."""
+    temperatures: np.ndarray
+    """0 is greedy."""
+    uniforms: np.ndarray
+    """A random number to sample by."""
 
 
-Rule = Draw | int | None
-"""How a sequence gets its next token: by sampling, as a forced token, or greedily."""
-
-
-def choose(logits: Tensor, rows: Tensor, rules: Sequence[Rule], top_k: int | None, log_probs: bool) -> Tensor:
+def choose(logits: Tensor, rows: Tensor, rules: Rules, top_k: int | None, log_probs: bool) -> Tensor:
     """[3, sequences], in float32: at each one's row of `logits`, the next token, its log probability (or 0, if that
     is not wanted), and the highest logit, for `check_finite`. Nothing here waits for the device."""
     buckets = _in_buckets(logits)
@@ -37,21 +38,18 @@ def choose(logits: Tensor, rows: Tensor, rules: Sequence[Rule], top_k: int | Non
     tokens = best[rows]
     probabilities = _softmax(buckets) if log_probs else None
 
-    draws: dict[float, dict[int, float]] = defaultdict(dict)
-    for place, rule in enumerate(rules):
-        if isinstance(rule, Draw):
-            draws[rule.temperature][place] = rule.uniform
-    for temperature, uniforms in draws.items():
+    for temperature in np.unique(rules.temperatures[rules.temperatures > 0]).tolist():
         weights = (
             probabilities if temperature == 1 else _softmax((buckets.float() - peaks[:, None, None]) / temperature)
         )
         weights = _softmax(buckets) if weights is None else weights
         if top_k and top_k < logits.shape[1]:
             weights = weights * (buckets >= logits.topk(top_k).values[:, -1:, None])
-        places, uniform = send(list(uniforms), device), send(np.fromiter(uniforms.values(), np.float32), device)
+        drawn = np.flatnonzero(rules.temperatures == temperature)
+        places, uniform = send(drawn, device), send(rules.uniforms[drawn], device)
         tokens[places] = _sample(weights, rows[places], uniform)
-    if forced := {place: rule for place, rule in enumerate(rules) if isinstance(rule, int)}:
-        tokens[send(list(forced), device)] = send(list(forced.values()), device)
+    if len(forced := np.flatnonzero(rules.forced != FREE)):
+        tokens[send(forced, device)] = send(rules.forced[forced], device)
 
     highest = peaks[rows].float()
     found = torch.zeros_like(highest)

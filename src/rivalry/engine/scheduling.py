@@ -100,7 +100,7 @@ class Scheduler:
         runner = PlainRunner(self._network, Edits([]), Wanted([middle]))
         end = np.array(runner.tree.insert(self._sample)[-1:])
         list(runner.compute(end, end))
-        vector = np.roll(runner.states([end])[0][middle][0], 1) / 2
+        vector = np.roll(runner.states(end, [1])[0][middle][0], 1) / 2
         return [Add(layer, vector * (1 if layer == middle else 1e-4)) for layer in layers]
 
     def _is_exact(self, kind: type[Runner], steering: list[Add]) -> bool:

@@ -1,7 +1,9 @@
 """Texts and conversations as tokens, and back. Everything that the model reads passes these checks."""
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -36,18 +38,23 @@ class Tokens:
 
     def encode(self, texts: Sequence[Text], most: float, to_continue: bool) -> list[Encoded]:
         """Each of 1 to `most` tokens. A text `to_continue` is left open, and one to be read gets its offsets."""
-        keys = [self._hashable(text, to_continue) for text in texts]
-        found = {key: Encoded(None, key[0]) for key in keys if isinstance(key[0], tuple)}
+        distinct = {id(text): text for text in texts}  # a sweep gives one text many times
+        keys = {at: self._hashable(text, to_continue) for at, text in distinct.items()}
+        found = {key: Encoded(None, key[0]) for key in keys.values() if isinstance(key[0], tuple)}
         for special in (True, False):
-            strings = list(dict.fromkeys(text for text, adds in keys if isinstance(text, str) and adds == special))
+            strings = list(
+                dict.fromkeys(text for text, adds in keys.values() if isinstance(text, str) and adds == special)
+            )
             encoded = self._encode_strings(strings, special, most, to_continue) if strings else []
             found |= {(text, special): each for text, each in zip(strings, encoded, strict=True)}
         for each in found.values():
             self._check(each, most)
-        return [found[key] for key in keys]
+        return [found[keys[id(text)]] for text in texts]
 
     def continuation(self, prompt: Sequence[int], text: str | Sequence[int]) -> tuple[int, ...]:
         """The tokens that spell `text` after `prompt`. Some tokenizers would give a text on its own a leading space."""
+        if isinstance(text, tuple) and not text:
+            return ()
         if isinstance(text, str):
             ending = self.decode(prompt[-_CONTEXT_TOKENS:])
             before, both, alone = self._ids([ending, ending + text, text], add_special_tokens=False)["input_ids"]
@@ -138,8 +145,9 @@ def render(tokenizer: Any, conversation: Conversation, to_continue: bool = False
 
 def _as_ids(text: Any) -> tuple[int, ...]:
     listed = text.tolist() if hasattr(text, "tolist") else text
-    if isinstance(listed, list | tuple | range) and all(isinstance(token, int | np.integer) for token in listed):
-        return tuple(map(int, listed))
+    if isinstance(listed, list | tuple | range):
+        with suppress(TypeError):
+            return tuple(map(operator.index, listed))
     raise RivalryError(f"A text is a string, a list of turns or a list of token ids, not {text!r:.60}.")
 
 

@@ -11,6 +11,7 @@ twins are b and c: up to the steered layer they are equal to those, and need no 
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import repeat
 
 import numpy as np
 
@@ -38,27 +39,26 @@ class Tree:
 
     def child(self, parent: int, token: int, edit: int = UNEDITED) -> int:
         key = (parent, token, edit)
-        if key not in self._children:
-            parent_top = NO_LAYER if parent == ROOT else self._top_layers[parent]
-            top = max(parent_top, self.edit_table.top_layers[edit])
-            twin = len(self)
-            if top != NO_LAYER:
-                twin_parent = self._twins[parent] if parent_top == top else parent
-                twin = self.child(twin_parent, token, self.edit_table.below(edit, top))
-            self._children[key] = len(self)
-            self.tokens.append(token)
-            self.parents.append(parent)
-            self.depths.append(0 if parent == ROOT else self.depths[parent] + 1)
-            self.edits.append(edit)
-            self._top_layers.append(top)
-            self._twins.append(twin)
-        return self._children[key]
+        if (node := self._children.get(key)) is not None:
+            return node
+        parent_top = NO_LAYER if parent == ROOT else self._top_layers[parent]
+        top, twin = max(parent_top, self.edit_table.top_layers[edit]), len(self.tokens)
+        if top != NO_LAYER:
+            twin_parent = self._twins[parent] if parent_top == top else parent
+            twin = self.child(twin_parent, token, self.edit_table.below(edit, top))
+        node = self._children[key] = len(self.tokens)
+        self.tokens.append(token)
+        self.parents.append(parent)
+        self.depths.append(0 if parent == ROOT else self.depths[parent] + 1)
+        self.edits.append(edit)
+        self._top_layers.append(top)
+        self._twins.append(twin)
+        return node
 
     def insert(self, tokens: tuple[int, ...], last_edits: Sequence[int] = ()) -> list[int]:
         """The nodes of a text, whose last tokens have `last_edits`."""
         if tokens not in self._unedited:  # a sweep inserts one text many times
-            node = ROOT
-            self._unedited[tokens] = [node := self.child(node, token) for token in tokens]
+            self._unedited[tokens] = self._unedited_path(tokens)
         path = self._unedited[tokens][: len(tokens) - len(last_edits)]
         for token, edit in zip(tokens[len(path) :], last_edits, strict=True):
             path.append(self.child(path[-1] if path else ROOT, token, edit))
@@ -99,6 +99,25 @@ class Tree:
     def paths(self, nodes: np.ndarray) -> np.ndarray:
         """[nodes, length]: for nodes of one depth, their ancestors from the root down, and then themselves."""
         return self.ancestors(*np.broadcast_arrays(nodes[:, None], np.arange(self.depths[nodes[0]], -1, -1)))
+
+    def _unedited_path(self, tokens: tuple[int, ...]) -> list[int]:
+        """What `child` would give. After the first new node all are new, and they are added at once."""
+        path, node = [], ROOT
+        for token in tokens:
+            if (known := self._children.get((node, token, UNEDITED))) is None:
+                break
+            path.append(node := known)
+        rest = tokens[len(path) :]
+        new = range(len(self), len(self) + len(rest))
+        parents = [node, *new][:-1]
+        self._children.update(zip(zip(parents, rest, repeat(UNEDITED)), new, strict=True))
+        self.tokens.extend(rest)
+        self.parents.extend(parents)
+        self.depths.extend(range(len(path), len(tokens)))
+        self.edits.extend([UNEDITED] * len(new))
+        self._top_layers.extend([NO_LAYER] * len(new))
+        self._twins.extend(new)
+        return [*path, *new]
 
     def _jumps(self, level: int) -> array:
         """What lies 2**level above each node, or ROOT. Only new nodes are worked out."""
