@@ -54,8 +54,8 @@ class Benchmark:
         for name, own in {"of length 5, 10 and 20": vectors, "of 0.4 residual norms": strong}.items():
             flips = self._compare(
                 f"One steered answer at layer {self.layer}, vectors {name}",
-                lambda own=own: self.model.flips(questions[:STEERED], self.layer, own),
-                24 * STEERED,
+                lambda own=own: self.model.flips(questions[: STEERED * self.scale], self.layer, own),
+                24 * STEERED * self.scale,
                 peers,
             )
             print(f"  {flips.mean():.0%} flipped")
