@@ -3,9 +3,13 @@
 On a CPU arrays stay NumPy's, whose partition is many times as fast. On a GPU they become tensors.
 """
 
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 Array = Any
 
@@ -27,6 +31,20 @@ def to_device(array: np.ndarray, device: str) -> Array:
 def to_host(array: Array) -> np.ndarray:
     """The reverse of `to_device`."""
     return array if isinstance(array, np.ndarray) else array.cpu().numpy()
+
+
+def map_on_cores[T](work: Callable[[T], np.ndarray], items: Iterable[T], device: str) -> list[np.ndarray]:
+    """NumPy uses several cores only for products. Here each of those cores takes whole items instead."""
+    if is_accelerator(device):
+        return list(map(work, items))
+    cores = max((library["num_threads"] for library in _blas().info()), default=1)
+    with _blas().limit(limits=1), ThreadPoolExecutor(cores) as pool:
+        return list(pool.map(work, items))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def take(matrices: Array, places: Array) -> Array:

@@ -20,7 +20,7 @@ from scipy.special import stdtrit
 
 from rivalry.errors import RivalryError
 from rivalry.progress import Advance, silent
-from rivalry.stats.arrays import Array, is_accelerator, take, to_device
+from rivalry.stats.arrays import Array, is_accelerator, map_on_cores, take, to_device
 from rivalry.stats.groups import centre_within, codes, evenly_split
 from rivalry.stats.measures import as_matrix, low_tails, pair_places
 from rivalry.stats.pooling import seed_error
@@ -30,7 +30,7 @@ LEVEL = 0.05
 POWER = 0.8
 LEAST_FIRING = 0.05
 MOST_FEATURES = 500
-_VALUES_AT_ONCE = 2**26
+_VALUES_ON_A_CPU, _VALUES_ON_A_GPU = 2**18, 2**26  # at once; a CPU is fastest on what fits its cache
 
 
 @dataclass(frozen=True)
@@ -151,33 +151,39 @@ def permuted_excesses(
     for number in range(len(orders)):
         orders[number] = np.lexsort((random.random(len(groups)), strata, groups)) if number else observed
     places = [np.flatnonzero(uncertain[observed] == side) for side in (True, False)]
+    most_values = _VALUES_ON_A_GPU if is_accelerator(device) else _VALUES_ON_A_CPU
     excesses = np.empty((len(layers), 2, len(orders)))
     for layer, matrix in enumerate(layers):
-        centred = centre_within(matrix, groups)
-        spread = centred.std(axis=0)
-        varies = spread > 1e-9 * np.abs(matrix).max(axis=0)
-        scaled = np.ascontiguousarray(np.divide(centred, spread, out=np.zeros_like(centred), where=varies), np.float32)
-        rows = to_device(scaled, device)
-        at_once = max(1, _VALUES_AT_ONCE // max(scaled.size, scaled.shape[1] ** 2)) if is_accelerator(device) else 1
+        rows = to_device(_standardised(matrix, groups), device)
+        at_once = max(1, most_values // max(matrix.size, matrix.shape[1] ** 2))
+        batches = np.split(orders, range(at_once, len(orders), at_once))
         for side, condition in enumerate(places):
-            excess = _Excess(groups[observed][condition], matrix.shape[1], random, device)
-            for start in range(0, len(orders), at_once):
-                some = slice(start, start + at_once)
-                excesses[layer, side, some] = excess(rows[to_device(orders[some, condition], device)])
+            excess = _Excess(rows, groups[observed][condition], random, device)
+            found = map_on_cores(excess, (batch[:, condition] for batch in batches), device)
+            excesses[layer, side] = np.concatenate(found)
         advance(1)
     return Excesses(excesses.reshape(len(seeds), -1, 2, len(orders)), [matrix.shape[1] for matrix in seeds[0]])
+
+
+def _standardised(matrix: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    centred = centre_within(matrix, groups)
+    spread = centred.std(axis=0)
+    varies = spread > 1e-9 * np.abs(matrix).max(axis=0)
+    return np.ascontiguousarray(np.divide(centred, spread, out=np.zeros_like(centred), where=varies), np.float32)
 
 
 class _Excess:
     """One condition's excess. Its group sizes never change, so one shuffle of places serves all permutations."""
 
-    def __init__(self, groups: np.ndarray, features: int, random: np.random.Generator, device: str) -> None:
+    def __init__(self, matrix: Array, groups: np.ndarray, random: np.random.Generator, device: str) -> None:
+        self._matrix, self._device, features = matrix, device, matrix.shape[1]
         rows = np.argsort(groups[:, None] + random.random((len(groups), features)), axis=0)
         self._shuffle = to_device(rows * features + np.arange(features), device)
         self._pairs = to_device(pair_places(features), device)
 
-    def __call__(self, rows: Array) -> np.ndarray:
-        """For each of [permutations, rows, features]."""
+    def __call__(self, chosen: np.ndarray) -> np.ndarray:
+        """For each permutation's rows of the matrix [permutations, rows]."""
+        rows = self._matrix[to_device(chosen, self._device)]
         rows -= rows.mean(axis=1, keepdims=True)
         squares = (rows * rows).sum(axis=1, keepdims=True)
         # A constant feature correlates at zero, so every permutation has the same pairs.
