@@ -118,6 +118,14 @@ def test_each_way_of_stopping_is_named(model):
     assert (by_context.finish_reason, len(by_context.token_ids)) == ("length", 3)
 
 
+def test_a_text_that_nothing_looks_at_is_spelled_once(model, monkeypatch):
+    stream, decode, spelled = model.stream([TEXT], 40), model.tokens.decode, []
+    assert all(each.text == model.decode(each.token_ids) for (each,) in stream)
+    monkeypatch.setattr(model.tokens, "decode", lambda ids: spelled.append(len(ids)) or decode(ids))
+    (written,) = model.generate([TEXT], 40)
+    assert spelled == [40] and written.text == stream.generations[0].text
+
+
 def test_a_stream_steps_and_is_cancelled(model):
     texts = [TEXT, "Who?", "Where?"]
     expected, stream = model.generate(texts, 5, layers=1), model.stream(texts, 5, layers=1)

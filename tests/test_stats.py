@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import rivalry
 from rivalry.stats import bootstrap, pairs
@@ -62,6 +63,15 @@ def test_correction_over_layers_raises_p_values_and_widens_intervals():
         permuted_excesses([some], UNCERTAIN, groups, 199, 0).compare()[0] for some in (layers[:1], layers)
     )
     assert together.gap == alone.gap and together.p_value > alone.p_value and together.low < alone.low
+
+
+def test_permutations_are_the_same_on_any_number_of_cores():
+    features, found = independent(np.random.default_rng(3), 0.3, 200), []
+    for cores in (1, 3):
+        with threadpool_limits(cores, "blas"):
+            found.append(permuted_excesses([[features]], UNCERTAIN, np.zeros(200, int), 99, 0).values)
+            assert {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"} == {cores}
+    assert np.array_equal(*found)
 
 
 # "cpu:0" takes the tensors' way, as a GPU does.
