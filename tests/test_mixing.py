@@ -28,7 +28,8 @@ def test_attention_in_bfloat16_is_softmax_at_any_size_of_score(offset, keys, mas
 def assert_reads_as_its_module(model):
     ids = list(range(2, 30))
     found = model.read([ids], logits=True)[0].logits
-    assert found == pytest.approx(model.module(torch.tensor([ids])).logits[0].detach().numpy(), abs=1e-3)
+    expected = model.module(torch.tensor([ids], device=model.module.device)).logits[0].detach().cpu()
+    assert found == pytest.approx(expected.numpy(), abs=1e-3)
 
 
 @pytest.mark.parametrize("family", ["llama", "mistral", "qwen2", "qwen3"])
@@ -36,7 +37,7 @@ def test_fused_blocks_equal_the_models_own(tmp_path, family, monkeypatch):
     model = Model(tiny.save_model(tmp_path, family, sliding_window=None), dtype="float32")
     generator = torch.Generator().manual_seed(0)
     for weights in (each for each in model.module.parameters() if each.dim() == 1):  # norms and biases start plain
-        weights.data = torch.rand(weights.shape, generator=generator)
+        weights.data.copy_(torch.rand(weights.shape, generator=generator))
     blocks, forward = set(), fused._forward
     monkeypatch.setattr(
         fused, "_forward", lambda block, *rest, **more: blocks.add(block) or forward(block, *rest, **more)
@@ -60,7 +61,7 @@ def test_a_users_change_to_the_model_counts(llama, monkeypatch, change):
         elif change == "activation":
             block.mlp.act_fn = torch.nn.Tanh()
         else:
-            block.register_forward_hook(lambda _, __, output: output.index_fill(1, torch.tensor([3]), 1.0))
+            block.register_forward_hook(lambda _, __, output: output.index_fill(1, torch.tensor([3], device=output.device), 1.0))
         assert_reads_as_its_module(model)
 
 
