@@ -9,8 +9,10 @@ import tiny
 import torch
 from reference import Reference
 from scipy.stats import chisquare
+from transformers import AutoModelForCausalLM
 
 from rivalry import Add, Clamp, Model, Request, RivalryError
+from rivalry.engine.capacity import Capacity
 
 TEXT = "Q: What is the capital of France?\nA:"
 TEMPLATE = (
@@ -142,6 +144,65 @@ def test_a_stream_steps_and_is_cancelled(model):
     abandoned.step()
     abandoned.cancel()
     assert abandoned.step() == []
+
+
+def test_a_stream_goes_on_after_its_stop_function_raised(model):
+    def stop(generation):
+        if len(generation.token_ids) == 2 and not failed:
+            failed.append(generation)
+            raise KeyboardInterrupt
+
+    texts, failed = [TEXT, "Who?"], []
+    stream = model.stream(texts, 5, stop=stop)
+    with pytest.raises(KeyboardInterrupt):
+        stream.finish()
+    for resumed, whole in zip(stream.finish(), model.generate(texts, 5), strict=True):
+        assert resumed.token_ids == whole.token_ids and resumed.log_probs == pytest.approx(whole.log_probs, abs=1e-4)
+
+
+@pytest.mark.parametrize("inside", ["watch", "stop"])
+def test_a_generation_may_be_cancelled_inside_a_step(model, monkeypatch, inside):
+    def cancel_the_second(*_):
+        if len(first.token_ids) == 2 + (inside == "stop"):
+            stream.cancel(second)
+
+    monkeypatch.setattr(model.network, "capacity", Capacity(10_000, 1, 1, 500))
+    stop, watch = (cancel_the_second if inside == name else None for name in ("stop", "watch"))
+    stream = model.stream([Request(TEXT, stop=stop), "Who?"], 5, layers=[1], watch=watch)
+    first, second = stream.generations
+    stream.finish()
+    (short,) = model.generate(["Who?"], 2, layers=[1])
+    assert (first.finish_reason, second.finish_reason, second.text) == ("length", "cancelled", short.text)
+    assert second.states[1] == pytest.approx(short.states[1], abs=1e-4)
+
+
+def test_states_are_not_lost_when_memory_runs_out_as_they_are_fetched(model, monkeypatch):
+    def run_out(_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    stream = model.stream([TEXT], 2, layers=[1])
+    with monkeypatch.context() as patch, pytest.raises(torch.OutOfMemoryError):
+        patch.setattr("rivalry.engine.runners.fetch", run_out)
+        stream.finish()
+    assert np.array_equal(stream.finish()[0].states[1], model.generate([TEXT], 2, layers=[1])[0].states[1])
+
+
+def test_a_loaded_model_with_an_offloaded_block_writes_the_same(llama, tmp_path):
+    whole = Model(llama)
+    parts = [
+        "model.embed_tokens",
+        "model.rotary_emb",
+        "model.norm",
+        "lm_head",
+        *(f"model.layers.{n}" for n in range(4)),
+    ]
+    places = dict.fromkeys(parts, str(whole.module.device)) | {"model.layers.2": "disk"}
+    loaded = AutoModelForCausalLM.from_pretrained(llama, device_map=places, offload_folder=tmp_path)
+    offloaded = Model(loaded, tokenizer=whole.tokenizer)
+    found, expected = (each.generate([TEXT], 5, [Add(1, VECTOR)])[0].log_probs for each in (offloaded, whole))
+    assert found == pytest.approx(expected, abs=1e-4)
+    with pytest.raises(RivalryError, match="offloaded"):
+        offloaded.checkpoint.current_revision()
 
 
 def test_the_calls_work_inside_inference_mode_and_after_it(llama):

@@ -61,7 +61,9 @@ def test_a_users_change_to_the_model_counts(llama, monkeypatch, change):
         elif change == "activation":
             block.mlp.act_fn = torch.nn.Tanh()
         else:
-            block.register_forward_hook(lambda _, __, output: output.index_fill(1, torch.tensor([3], device=output.device), 1.0))
+            block.register_forward_hook(
+                lambda _, __, output: output.index_fill(1, torch.tensor([3], device=output.device), 1.0)
+            )
         assert_reads_as_its_module(model)
 
 

@@ -123,6 +123,7 @@ class Model(Engine):
         groups = in_groups(stream.generations, n + 1)
         siblings = {each: group[1:] for group in map(tuple, groups) for each in group[1:]} if fewest else {}
         for advanced in steps(stream, n + 1, advance):
+            # After WORD_TOKENS all first words are over, and no more can turn out rare.
             early = (each for each in advanced if len(each.token_ids) <= WORD_TOKENS and not each.finish_reason)
             for samples in {siblings[each] for each in early if each in siblings}:
                 for sample in with_rare_words(rules, samples, fewest):

@@ -50,10 +50,11 @@ def key_values_per_token(config: Any) -> int:
 def capacity_for(module: Any) -> Capacity:
     config = module.config.get_text_config()
     token_bytes = key_values_per_token(config) * module.dtype.itemsize
-    devices = {weights.device for weights in module.parameters()}
-    if module.device.type == "cpu":  # a CPU is fastest on what fits its cache
+    # Offloaded weights lie on "meta" until their turn.
+    resident = [weights for weights in module.parameters() if weights.device.type not in ("cpu", "meta")]
+    if not (devices := {weights.device for weights in resident}):  # a CPU is fastest on what fits its cache
         return Capacity(min(_CPU_STORE_BYTES // token_bytes, 30_000), 1024, 32, 2**21)
-    spare = max(sum(map(memory_of, devices)) - module.get_memory_footprint(), 2**28)
+    spare = max(sum(map(memory_of, devices)) - sum(weights.nbytes for weights in resident), 2**28)
     # A quarter is for keys and values, and a quarter for copies of the logits.
     per_pass = max(min(spare // len(devices) // (64 * config.vocab_size), 8192), 4 * _SMALLEST_PASS)
     return Capacity(min(spare // 4 // token_bytes, 200_000), per_pass, per_pass // 4, per_pass * 2**15)
@@ -66,5 +67,5 @@ def memory_of(device: torch.device) -> int:
 def is_out_of_memory(error: Exception) -> bool:
     """Only CUDA has an error class for it."""
     return isinstance(error, torch.OutOfMemoryError) or any(
-        words in str(error) for words in ("out of memory", "can't allocate memory")
+        words in str(error) for words in ("out of memory", "can't allocate memory", "CUBLAS_STATUS_ALLOC_FAILED")
     )

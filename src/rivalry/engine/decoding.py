@@ -1,6 +1,6 @@
 """Decoding on a tree: many sequences advance together, and those at one node share its logits."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from operator import attrgetter
@@ -32,15 +32,16 @@ class GrowingBranch(Branch):
     uniforms: np.ndarray | None
     """A random number for each step. Without them it is greedy."""
     node: int = ROOT
-    """That of its last token, in the tree that it grows in."""
+    """The last that it has, in the tree that it grows in."""
 
-    def plant(self, tree: Tree) -> None:
-        self.node = self.insert(tree)[-1]
-        for token in self.generation.token_ids:  # written in a tree that ran out of memory
-            self.grow(tree, token)
+    def grow(self, tree: Tree) -> None:
+        """Give a node to each written token that has none."""
+        for token in self.generation.token_ids[tree.depths[self.node] + 1 - len(self.tokens) :]:
+            self.node = tree.child(self.node, token, self.edit_at(tree.depths[self.node] + 1, tree.edit_table))
 
-    def grow(self, tree: Tree, token: int) -> None:
-        self.node = tree.child(self.node, token, self.edit_at(tree.depths[self.node] + 1, tree.edit_table))
+
+Choice = tuple[GrowingBranch, int, float]
+"""A branch, its next token, and that token's log probability."""
 
 
 @dataclass(frozen=True)
@@ -68,29 +69,19 @@ class Stream:
         self._waiting = scheduler.share_out(branches, decoding.wanted)
         self._running: dict[Generation, GrowingBranch] = {}
         self._runner: Runner | None = None
-        self._is_followed = True
+        self._is_in_a_step = False
 
     def __iter__(self) -> Iterator[list[Generation]]:
         return iter(self.step, [])
 
-    @torch.inference_mode(False)  # what one step stored inside it, the next could not add to outside it
     def step(self) -> list[Generation]:
         """Add a token to each running generation, and give those. The list is empty once all have finished."""
-        while self._running or self._waiting:
-            try:
-                if advanced := self._advance():
-                    return advanced
-            except RuntimeError as error:
-                self._scheduler.make_room(error)
-                unfinished = [*self._running.values(), *(branch for tree in self._waiting for branch in tree)]
-                self._waiting = self._scheduler.share_out(unfinished, self._decoding.wanted)
-                self._running, self._runner = {}, None
-        return []
+        return self._step(keep_texts_current=True)
 
     def finish(self) -> list[Generation]:
         """Make all the remaining steps, and give all the generations."""
-        self._is_followed = self._decoding.watch is not None
-        while self.step():
+        # To spell a whole text after each token takes time as the square of its length.
+        while self._step(keep_texts_current=self._decoding.watch is not None):
             pass
         return self.generations
 
@@ -98,60 +89,78 @@ class Stream:
         """Stop one generation, or all. Each keeps what it has written."""
         cancelled = [each for each in ([generation] if generation else self.generations) if not each.finish_reason]
         for each in cancelled:
-            each.finish_reason = "cancelled"
-        self._retire([self._running[each] for each in cancelled if each in self._running])
+            each.text, each.finish_reason = self._decoding.decode(each.token_ids), "cancelled"
+        if not self._is_in_a_step:  # a step retires them at its end
+            self._retire([self._running[each] for each in cancelled if each in self._running])
 
-    def _advance(self) -> list[Generation]:
-        if not self._running:
-            self._running = {b.generation: b for b in self._waiting.pop(0) if not b.generation.finish_reason}
-            if not self._running:
-                return []
-        runner = self._runner = self._runner or self._plant(list(self._running.values()))
-        # In the order of their nodes, so that neighbours in the tree stay neighbours in the next pass.
-        branches = sorted(self._running.values(), key=attrgetter("node"))
-        # Nothing is written until all have chosen, so that a step can be made again after memory ran out.
-        tokens, log_probs = self._choose(runner, branches)
-        advanced = [branch.generation for branch in branches]
-        if self._decoding.log_probs:
-            for generation, log_prob in zip(advanced, log_probs.tolist(), strict=True):
-                generation.log_probs.append(log_prob)
-        self._running = dict(zip(advanced, branches, strict=True))
-        for branch, token in zip(branches, tokens.astype(int).tolist(), strict=True):
-            self._write(branch, token)
-            if not branch.generation.finish_reason:
-                branch.grow(runner.tree, token)
-        self._retire([branch for each, branch in self._running.items() if each.finish_reason])
+    @torch.inference_mode(False)  # what one step stored inside it, the next could not add to outside it
+    def _step(self, keep_texts_current: bool) -> list[Generation]:
+        advanced: list[Generation] = []
+        while not advanced and self._has_work():
+            self._is_in_a_step = True
+            try:
+                for branch, token, log_prob in self._choose_or_make_room():
+                    if not branch.generation.finish_reason:  # `watch` or `stop` may have cancelled it
+                        self._write(branch, token, log_prob, keep_texts_current)
+                        advanced.append(branch.generation)
+            finally:
+                self._is_in_a_step = False
+            self._retire_finished()
         return advanced
 
-    def _plant(self, branches: list[GrowingBranch]) -> Runner:
+    def _has_work(self) -> bool:
+        self._retire_finished()  # left by a step that raised
+        while self._waiting and not self._running:
+            self._running = {b.generation: b for b in self._waiting.pop(0) if not b.generation.finish_reason}
+        return bool(self._running)
+
+    def _choose_or_make_room(self) -> Iterable[Choice]:
+        """Nothing is written until all have chosen, so the step can be made again after memory ran out."""
+        try:
+            return self._choose(self._runner or self._plant())
+        except RuntimeError as error:
+            self._scheduler.make_room(error)
+        unfinished = [*self._running.values(), *chain(*self._waiting)]
+        self._waiting = self._scheduler.share_out(unfinished, self._decoding.wanted)
+        self._running, self._runner = {}, None
+        return []
+
+    def _plant(self) -> Runner:
+        branches = list(self._running.values())
         runner = self._scheduler.runner(branches, self._decoding.wanted)
         for branch in branches:
-            branch.plant(runner.tree)
+            branch.node = branch.insert(runner.tree)[-1]
+        self._runner = runner
         return runner
 
-    def _choose(self, runner: Runner, branches: list[GrowingBranch]) -> np.ndarray:
-        """[2, branches]: the next token of each, and its log probability."""
+    def _choose(self, runner: Runner) -> Iterable[Choice]:
+        for branch in self._running.values():
+            branch.grow(runner.tree)
+        # In the order of their nodes, so that neighbours in the tree stay neighbours in the next pass.
+        branches = sorted(self._running.values(), key=attrgetter("node"))
+        self._running = {branch.generation: branch for branch in branches}
         decoding, rules, nodes = self._decoding, _rules(branches), np.array([branch.node for branch in branches])
         ends, in_turn, chosen = np.unique(nodes), [], []
         for some, logits in runner.logits(ends, ends):
-            here = np.flatnonzero(np.isin(nodes, some))
-            rows = runner.network.tensor(np.searchsorted(some, nodes[here]))
+            places = np.flatnonzero(np.isin(nodes, some))
+            here = [branches[place] for place in places.tolist()]
+            rows = runner.network.tensor(np.searchsorted(some, nodes[places]))
             if decoding.watch:
-                decoding.watch([branches[place].generation for place in here.tolist()], logits[rows].float())
-            in_turn.append(here)
-            chosen.append(
-                choose(logits, rows, Rules(*(each[here] for each in rules)), decoding.top_k, decoding.log_probs)
-            )
-        (found,) = fetch([torch.cat(chosen, dim=1)])
-        check_finite(found[2])
-        return found[:2, np.argsort(np.concatenate(in_turn))]
+                decoding.watch([branch.generation for branch in here], logits[rows].float())
+            in_turn += here
+            chosen.append(choose(logits, rows, rules.at(places), decoding.top_k, decoding.log_probs))
+        ((tokens, log_probs, highest),) = fetch([torch.cat(chosen, dim=1)])
+        check_finite(highest)
+        return zip(in_turn, tokens.astype(int).tolist(), log_probs.tolist(), strict=True)
 
-    def _write(self, branch: GrowingBranch, token: int) -> None:
+    def _write(self, branch: GrowingBranch, token: int, log_prob: float, keep_text_current: bool) -> None:
         generation, stop, decoding = branch.generation, branch.stop, self._decoding
         generation.token_ids.append(token)
+        if decoding.log_probs:
+            generation.log_probs.append(log_prob)
         is_end, is_last = token in decoding.end_tokens, len(generation.token_ids) >= branch.steps
-        if not (self._is_followed or stop or is_end or is_last):
-            return  # to spell the whole text after every token takes time as the square of its length
+        if not (keep_text_current or stop or is_end or is_last):
+            return
         text = generation.text = decoding.decode(generation.token_ids)
         if not callable(stop) and (starts := [text.index(each) for each in stop if each in text]):
             generation.text, generation.finish_reason = text[: min(starts)], "stop"
@@ -162,12 +171,15 @@ class Stream:
         elif is_last:
             generation.finish_reason = "length"
 
+    def _retire_finished(self) -> None:
+        self._retire([branch for each, branch in self._running.items() if each.finish_reason])
+
     def _retire(self, branches: list[GrowingBranch]) -> None:
         """Give finished generations their states, and free the tree after its last one."""
-        for branch in branches:
-            del self._running[branch.generation]
         if branches and self._runner and self._decoding.wanted.layers:
             _keep_states(self._runner, branches)
+        for branch in branches:
+            del self._running[branch.generation]
         if not self._running:
             self._runner = None
 
@@ -183,12 +195,14 @@ def _rules(branches: list[GrowingBranch]) -> Rules:
 
 def _keep_states(runner: Runner, branches: list[GrowingBranch]) -> None:
     for branch in branches:
-        read = len(branch.tokens) + len(branch.generation.token_ids) - 1
+        written = len(branch.generation.token_ids)
+        read = len(branch.tokens) + written - 1 if written else 0
         branch.generation.positions = [place for place in branch.recorded if place < read]
     positions = [branch.generation.positions for branch in branches]
     counts, nodes = list(map(len, positions)), np.empty(0, int)
     if any(counts):
         ends = np.repeat([branch.node for branch in branches], counts)
-        nodes = runner.tree.ancestors(ends, np.take(runner.tree.depths, ends) - list(chain(*positions)))
+        distances = np.take(runner.tree.depths, ends) - np.fromiter(chain(*positions), int)
+        nodes = runner.tree.ancestors(ends, distances)
     for branch, states in zip(branches, runner.states(nodes, counts), strict=True):
         branch.generation.states = states

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from rivalry.errors import RivalryError
 from rivalry.store.digests import digest
 
 IN_MEMORY = "tensors-"
@@ -29,6 +30,10 @@ def model_files(folder: Path, with_code: bool = False) -> list[Path]:
 def digest_loaded(module: Any, tokenizer: Any) -> str:
     content = hashlib.sha256()
     for name, tensor in sorted(module.state_dict().items()):
+        if tensor.is_meta:
+            raise RivalryError(
+                f"The weights {name} are offloaded. A study or a detector needs the whole model in memory."
+            )
         dense = tensor.to_dense().cpu().contiguous().reshape(-1)
         content.update(f"{name}:{tensor.dtype}:{tuple(tensor.shape)}".encode())
         content.update(dense.view(torch.uint8).numpy().data)

@@ -20,12 +20,15 @@ _BUCKET = 256
 class Rules(NamedTuple):
     """How each sequence gets its next token."""
 
-    forced: np.ndarray
-    """The token itself, or else FREE."""
+    forced_tokens: np.ndarray
+    """FREE where none is forced."""
     temperatures: np.ndarray
     """0 is greedy."""
     uniforms: np.ndarray
     """A random number to sample by."""
+
+    def at(self, places: np.ndarray) -> "Rules":
+        return Rules(*(each[places] for each in self))
 
 
 def choose(logits: Tensor, rows: Tensor, rules: Rules, top_k: int | None, log_probs: bool) -> Tensor:
@@ -48,8 +51,8 @@ def choose(logits: Tensor, rows: Tensor, rules: Rules, top_k: int | None, log_pr
         drawn = np.flatnonzero(rules.temperatures == temperature)
         places, uniform = send(drawn, device), send(rules.uniforms[drawn], device)
         tokens[places] = _sample(weights, rows[places], uniform)
-    if len(forced := np.flatnonzero(rules.forced != FREE)):
-        tokens[send(forced, device)] = send(rules.forced[forced], device)
+    if len(forced := np.flatnonzero(rules.forced_tokens != FREE)):
+        tokens[send(forced, device)] = send(rules.forced_tokens[forced], device)
 
     highest = peaks[rows].float()
     found = torch.zeros_like(highest)

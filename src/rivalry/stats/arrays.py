@@ -6,12 +6,14 @@ On a CPU arrays stay NumPy's, whose partition is many times as fast. On a GPU th
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from threading import Lock
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Array = Any
+_limiting = Lock()  # the limit holds for the whole process, so two threads would restore each other's
 
 
 def is_accelerator(device: str) -> bool:
@@ -37,9 +39,10 @@ def map_on_cores[T](work: Callable[[T], np.ndarray], items: Iterable[T], device:
     """NumPy uses several cores only for products. Here each of those cores takes whole items instead."""
     if is_accelerator(device):
         return list(map(work, items))
-    cores = max((library["num_threads"] for library in _blas().info()), default=1)
-    with _blas().limit(limits=1), ThreadPoolExecutor(cores) as pool:
-        return list(pool.map(work, items))
+    with _limiting:
+        cores = max((library["num_threads"] for library in _blas().info()), default=1)
+        with _blas().limit(limits=1), ThreadPoolExecutor(cores) as pool:
+            return list(pool.map(work, items))
 
 
 @cache
