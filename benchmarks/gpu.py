@@ -45,9 +45,11 @@ def main():
         sys.exit("There is no CUDA device.")
     tests = [f"tests/test_{name}.py" for name in ("engine", "mixing", "calls", "answering", "models", "stats")]
     subprocess.run([sys.executable, "-m", "pytest", *tests, "-k", "not real"], cwd=ROOT, check=True)
+    speed = [sys.executable, ROOT / "benchmarks/speed.py", "--model"]
+    subprocess.run([*speed, "random-smollm"], check=True)  # so small a model shows what Python costs
     with tempfile.TemporaryDirectory() as folder:
         model = random_weights.save_model(Path(folder, "model"), "random-gemma")
-        subprocess.run([sys.executable, ROOT / "benchmarks/speed.py", "--model", model, "--paper"], check=True)
+        subprocess.run([*speed, model, "--paper"], check=True)
         time_study(Path(folder), model)
 
 
