@@ -1,9 +1,7 @@
 """Texts and conversations as tokens, and back. Everything that the model reads passes these checks."""
 
 import math
-import operator
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -145,9 +143,8 @@ def render(tokenizer: Any, conversation: Conversation, to_continue: bool = False
 
 def _as_ids(text: Any) -> tuple[int, ...]:
     listed = text.tolist() if hasattr(text, "tolist") else text
-    if isinstance(listed, list | tuple | range):
-        with suppress(TypeError):
-            return tuple(map(operator.index, listed))
+    if isinstance(listed, list | tuple | range) and all(issubclass(k, int | np.integer) for k in {*map(type, listed)}):
+        return tuple(map(int, listed))
     raise RivalryError(f"A text is a string, a list of turns or a list of token ids, not {text!r:.60}.")
 
 
