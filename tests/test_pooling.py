@@ -3,6 +3,7 @@ import pytest
 
 from rivalry.stats import bootstrap
 from rivalry.stats.pooling import (
+    AUROC,
     OTHER_GROUPS,
     by_group,
     crossed_mean_of,
@@ -45,6 +46,12 @@ def test_the_level_holds_however_far_seeds_differ(seed_spread):
     trials += random.normal(0, seed_spread, (600, 3, 1))
     estimates = [over_seeds(mean_of(values)(weights)) for values in trials]
     assert 0.01 < np.mean([estimate["p_value"] <= 0.05 for estimate in estimates]) < 0.08
+
+
+def test_seeds_that_disagree_widen_an_interval_no_further_than_its_scale():
+    figures = np.array([[0.1], [0.3], [0.9]]) + np.random.default_rng(0).normal(0, 0.01, (3, 1000))
+    free, bounded = over_seeds(figures, AUROC._replace(lowest=-9, highest=9)), over_seeds(figures, AUROC)
+    assert free["low"] < 0 and free["high"] > 1 and bounded == free | {"low": 0, "high": 1}
 
 
 def test_a_group_that_only_adds_power_is_not_what_an_effect_rests_on():

@@ -7,6 +7,7 @@ widens the interval by Student's t. The two margins add in squares (Banerjee 196
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,18 @@ _FEWEST_IN_A_GROUP = 10
 _GROUP_COLUMNS = ["group", "scope", "questions", "effect", "low", "high", "p_value"]
 
 
+class Scale(NamedTuple):
+    """A statistic's value where there is no effect, and its range, which a widened interval must not leave."""
+
+    null: float
+    lowest: float
+    highest: float
+
+
+UNBOUNDED, SIZE = Scale(0, -np.inf, np.inf), Scale(0, 0, np.inf)
+SHARE, SHARE_DIFFERENCE, AUROC = Scale(0, 0, 1), Scale(0, -1, 1), Scale(0.5, 0, 1)
+
+
 @dataclass(frozen=True)
 class Pooled:
     """An effect's mean over seeds, and how far it depends on any one seed or group."""
@@ -36,13 +49,13 @@ class Pooled:
     """The group without which a significant effect is lost."""
 
 
-def pool(statistic: Statistic, groups: np.ndarray, random: np.random.Generator, null: float = 0.0) -> Pooled:
+def pool(statistic: Statistic, groups: np.ndarray, random: np.random.Generator, scale: Scale = UNBOUNDED) -> Pooled:
     """The effect over seeds, by group, and with each group left out. `groups` names each question's."""
     weights = sample_and_resamples(len(groups), random)
     figures = statistic(weights)
-    estimate = over_seeds(figures, null)
-    table = by_group(groups, lambda kept: over_seeds(statistic(weights * kept), null))
-    return Pooled(estimate, figures[:, 0].tolist(), table, resting_group(estimate, table, null))
+    estimate = over_seeds(figures, scale)
+    table = by_group(groups, lambda kept: over_seeds(statistic(weights * kept), scale))
+    return Pooled(estimate, figures[:, 0].tolist(), table, resting_group(estimate, table, scale.null))
 
 
 def crossed_mean_of(values: np.ndarray, random: np.random.Generator) -> Statistic:
@@ -66,7 +79,7 @@ def sample_and_resamples(rows: int, random: np.random.Generator) -> np.ndarray:
     return np.vstack([np.ones(rows, np.float32), bootstrap.resamples(rows, random)])
 
 
-def over_seeds(figures: np.ndarray, null: float = 0.0) -> Estimate:
+def over_seeds(figures: np.ndarray, scale: Scale = UNBOUNDED) -> Estimate:
     """The mean of [seeds, 1 + draws]: each seed's figure, then its value on resamples that all seeds share.
 
     A seed without a figure is left out. With one seed, this is the plain percentile bootstrap.
@@ -80,7 +93,7 @@ def over_seeds(figures: np.ndarray, null: float = 0.0) -> Estimate:
         margins = error * stdtrit(len(effects) - 1, np.arange(1, len(draws) + 1) / (len(draws) + 1))
         middle = np.median(draws)
         draws = middle + np.sign(margins) * np.hypot(draws - middle, margins)
-    return bootstrap.estimate(effects.mean(), draws, null)
+    return bootstrap.estimate(effects.mean(), draws.clip(scale.lowest, scale.highest), scale.null)
 
 
 def seed_error(effects: np.ndarray, draws: np.ndarray) -> float:

@@ -14,7 +14,7 @@ from rivalry.results.summary import Confidence, Prediction, Skipped
 from rivalry.stats import pooling
 from rivalry.stats.bootstrap import Estimate
 from rivalry.stats.measures import rankable
-from rivalry.stats.pooling import over_seeds
+from rivalry.stats.pooling import AUROC, SHARE_DIFFERENCE, over_seeds
 from rivalry.stats.ranking import auroc, group_means
 from rivalry.store.stages import Stage
 from rivalry.study.setup import Setup
@@ -52,13 +52,13 @@ def predict_errors(setup: Setup, survey: Survey) -> Stage[Prediction | Skipped]:
         alone = _fit([odds], correct, choosing)
         joined = np.array([_fit([odds, each], correct, choosing) for each in scores[layer]])
         best = {scope: max(aurocs[scope][name], ranked(alone, scope), key=lambda each: each[0, 0]) for scope in scopes}
-        return {scope: over_seeds(ranked(joined, scope) - best[scope]) for scope in scopes}
+        return {scope: over_seeds(ranked(joined, scope) - best[scope], SHARE_DIFFERENCE) for scope in scopes}
 
     within, added = aurocs["within groups"], {name: added_to(name) for name in _CONFIDENCES}
     better = max(_CONFIDENCES, key=lambda name: within[name][0, 0])
     statistic = partial(ranked, scores[layer], "within groups")
-    primary = pooling.pool(statistic, survey.group_names[reporting], setup.random("prediction intervals"), null=0.5)
-    by_layer = {each: over_seeds(ranked(scores[each], "within groups"), 0.5) for each in scores}
+    primary = pooling.pool(statistic, survey.group_names[reporting], setup.random("prediction intervals"), AUROC)
+    by_layer = {each: over_seeds(ranked(scores[each], "within groups"), AUROC) for each in scores}
     outcomes = {each: outcome(estimate, 0.5) for each, estimate in by_layer.items()}
     values = Prediction(
         layer=layer,
@@ -68,7 +68,9 @@ def predict_errors(setup: Setup, survey: Survey) -> Stage[Prediction | Skipped]:
         spread={"by_seed": primary.by_seed, "rests_on": primary.rests_on},
         overturned_by_layer=np.mean([outcomes[each] != outcomes[layer] for each in other_choices]).item(),
         added_to_softmax=added["softmax confidence"],
-        better_confidence=Confidence(signal=better, within_groups=over_seeds(within[better], 0.5), added=added[better]),
+        better_confidence=Confidence(
+            signal=better, within_groups=over_seeds(within[better], AUROC), added=added[better]
+        ),
     )
     layers = pd.DataFrame({"layer": each, **estimate} for each, estimate in by_layer.items())
     tables = {"prediction": _signal_table(aurocs), "prediction_layers": layers, "prediction_groups": primary.by_group}
@@ -117,9 +119,9 @@ def _signal_table(aurocs: dict[str, dict[str, np.ndarray]]) -> pd.DataFrame:
     rows = []
     for scope, by_signal in aurocs.items():
         for name, draws in by_signal.items():
-            lead = over_seeds(draws - by_signal["rivalry"])
+            lead = over_seeds(draws - by_signal["rivalry"], SHARE_DIFFERENCE)
             paired = {"lead_over_rivalry": lead["effect"], "lead_low": lead["low"], "lead_high": lead["high"]}
-            rows.append({"signal": name, "scope": scope, **over_seeds(draws, null=0.5)} | paired)
+            rows.append({"signal": name, "scope": scope, **over_seeds(draws, AUROC)} | paired)
     return pd.DataFrame(rows)
 
 

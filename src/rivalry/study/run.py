@@ -48,9 +48,9 @@ def run_experiments(setup: Setup, folder: RunFolder) -> Findings:
     controlled = Controlled(
         rivalry=run("rivalry", localisation.rivalry_by_layer, version=1),
         pairs=run("pairs", rivals.strongest_pairs, version=1),
-        steering=run("steering", steering.steer_rivals, layer, version=1),
+        steering=run("steering", steering.steer_rivals, layer, version=2),
         reduction=run("reduction", reduction.remove_weaker_rivals, layer, version=1),
-        prediction=run("prediction", prediction.predict_errors, version=2),
+        prediction=run("prediction", prediction.predict_errors, version=3),
     )
     named = name_rivals(setup, survey, folder)
     tables |= named.tables

@@ -10,6 +10,7 @@ from rivalry.questions.grading import same_answer
 from rivalry.results.summary import Skipped, Steering
 from rivalry.stats import pooling
 from rivalry.stats.measures import unit
+from rivalry.stats.pooling import SHARE, SHARE_DIFFERENCE, SIZE, UNBOUNDED
 from rivalry.store.stages import Stage
 from rivalry.study import rival_axes, rivals
 from rivalry.study.interventions import steer_in_shards
@@ -122,12 +123,15 @@ def _outcomes(setup: Setup, survey: Survey, answers: pd.DataFrame) -> tuple[pd.D
             continue
         by_kind = dict(zip(KINDS, grid, strict=True))
         by_kind |= {f"{first} - {second}": by_kind[first] - by_kind[second] for first, second in _DIFFERENCES}
+        is_share = measure != "divergence"
+        level, difference = (SHARE, SHARE_DIFFERENCE) if is_share else (SIZE, UNBOUNDED)
         for kind, values in by_kind.items():
             statistic = statistics[measure, kind] = pooling.crossed_mean_of(values, setup.random("steered pairs"))
-            untested = {"p_value": np.nan} if kind in KINDS else {}
-            records.append({"measure": measure, "kind": kind, **pooling.over_seeds(statistic(weights))} | untested)
-    primary = statistics["changed", "rival - matched"]
-    return pd.DataFrame(records), pooling.pool(primary, survey.group_names[rows], setup.random("steering intervals"))
+            scale, untested = (level, {"p_value": np.nan}) if kind in KINDS else (difference, {})
+            estimate = pooling.over_seeds(statistic(weights), scale)
+            records.append({"measure": measure, "kind": kind, **estimate} | untested)
+    primary, random = statistics["changed", "rival - matched"], setup.random("steering intervals")
+    return pd.DataFrame(records), pooling.pool(primary, survey.group_names[rows], random, SHARE_DIFFERENCE)
 
 
 def _properties(pairs: pd.DataFrame) -> pd.DataFrame:
