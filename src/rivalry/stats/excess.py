@@ -6,7 +6,7 @@
 3. The gap is the certain condition's excess less the uncertain one's: positive is the paper's direction.
 4. Permute the conditions within groups. The same permutations serve each layer, and the largest
    standardised gap over layers corrects for testing several.
-5. With several SAE seeds the gap is their mean, and their spread widens its interval, as in `pooling`.
+5. With several SAE seeds the gap is their mean, and their spread widens its interval, as in `seeds`.
 """
 
 from collections.abc import Sequence
@@ -16,14 +16,13 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import stdtrit
 
 from rivalry.errors import RivalryError
 from rivalry.progress import Advance, silent
 from rivalry.stats.arrays import Array, is_accelerator, map_on_cores, take, to_device
 from rivalry.stats.groups import centre_within, codes, evenly_split
 from rivalry.stats.measures import as_matrix, low_tails, pair_places
-from rivalry.stats.pooling import seed_error
+from rivalry.stats.seeds import seed_margins, seed_variance
 from rivalry.stats.streams import random_stream
 
 LEVEL = 0.05
@@ -96,15 +95,15 @@ class Excesses:
 
     def compare(self, corrected_as: "Excesses | None" = None) -> list[Comparison]:
         """Each layer's test of the mean gap over seeds. It is corrected over these layers, or over another test's."""
-        largest = np.sort((corrected_as or self)._sizes.max(axis=0))
+        family = corrected_as or self
+        largest = np.sort(family._sizes.max(axis=0))
+        picked_from = [seed_variance(gaps) for gaps in family.gaps.swapaxes(0, 1)]
         critical = len(largest) - max(int(LEVEL * len(largest) + 1e-9), 1)  # as far as a p-value of 0.05 reaches
         results = []
         for layer, gaps in enumerate(self.gaps.swapaxes(0, 1)):
             gap, error = gaps[:, 0].mean(), max(gaps.mean(axis=0).std(), 1e-12)
-            margins, of_seeds = largest * error, seed_error(gaps[:, 0], gaps[:, 1:])
-            if of_seeds:
-                shares = (1 + np.arange(len(largest)) / len(largest)) / 2
-                margins = np.hypot(margins, of_seeds * stdtrit(len(gaps) - 1, shares))
+            margins = np.hypot(largest * error, seed_margins(gaps, np.arange(len(largest)) / len(largest), picked_from))
+            with_seeds = np.sqrt(error**2 + max(seed_variance(gaps), 0))
             uncertain, certain = self.values[:, layer, :, 0].mean(axis=0)
             results.append(
                 Comparison(
@@ -112,8 +111,8 @@ class Excesses:
                     p_value=max(int((margins >= abs(gap) - 1e-9 * error).sum()), 1) / len(margins),
                     low=float(gap - margins[critical]),
                     high=float(gap + margins[critical]),
-                    z=float(gap / np.hypot(error, of_seeds)),
-                    detectable_gap=float(margins[critical] + NormalDist().inv_cdf(POWER) * np.hypot(error, of_seeds)),
+                    z=float(gap / with_seeds),
+                    detectable_gap=float(margins[critical] + NormalDist().inv_cdf(POWER) * with_seeds),
                     uncertain_excess=float(uncertain),
                     certain_excess=float(certain),
                     features=self.features[layer],

@@ -1,20 +1,19 @@
 """One effect from several SAE seeds that were measured on the same questions.
 
-Resampling the questions once for all seeds gives the error that they share, and the part of their differences that
-another draw of questions would change. What is left of their spread is the seeds' own. It rests on few seeds, so it
-widens the interval by Student's t. The two margins add in squares (Banerjee 1961).
+Resampling the questions once for all seeds gives the error that they share. That margin and the seeds' own add in
+squares (Banerjee 1961).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from rivalry.stats import bootstrap
 from rivalry.stats.bootstrap import Estimate
+from rivalry.stats.seeds import seed_margins
 
 Statistic = Callable[[np.ndarray], np.ndarray]
 """From weights [draws, questions] to each seed's figure [seeds, draws]. The first draw is the sample itself."""
@@ -49,12 +48,18 @@ class Pooled:
     """The group without which a significant effect is lost."""
 
 
-def pool(statistic: Statistic, groups: np.ndarray, random: np.random.Generator, scale: Scale = UNBOUNDED) -> Pooled:
+def pool(
+    statistic: Statistic,
+    groups: np.ndarray,
+    random: np.random.Generator,
+    scale: Scale = UNBOUNDED,
+    picked_from: Sequence[float] = (),
+) -> Pooled:
     """The effect over seeds, by group, and with each group left out. `groups` names each question's."""
     weights = sample_and_resamples(len(groups), random)
     figures = statistic(weights)
-    estimate = over_seeds(figures, scale)
-    table = by_group(groups, lambda kept: over_seeds(statistic(weights * kept), scale))
+    estimate = over_seeds(figures, scale, picked_from)
+    table = by_group(groups, lambda kept: over_seeds(statistic(weights * kept), scale, picked_from))
     return Pooled(estimate, figures[:, 0].tolist(), table, resting_group(estimate, table, scale.null))
 
 
@@ -79,29 +84,22 @@ def sample_and_resamples(rows: int, random: np.random.Generator) -> np.ndarray:
     return np.vstack([np.ones(rows, np.float32), bootstrap.resamples(rows, random)])
 
 
-def over_seeds(figures: np.ndarray, scale: Scale = UNBOUNDED) -> Estimate:
+def over_seeds(figures: np.ndarray, scale: Scale = UNBOUNDED, picked_from: Sequence[float] = ()) -> Estimate:
     """The mean of [seeds, 1 + draws]: each seed's figure, then its value on resamples that all seeds share.
 
     A seed without a figure is left out. With one seed, this is the plain percentile bootstrap.
+    Where the figures' layer was picked as the best of several, `picked_from` has each one's `seed_variance`.
     """
     figures = figures[~np.isnan(figures[:, 0])]
     if not len(figures):
         return bootstrap.estimate(np.nan, np.empty(0))
-    effects, resampled = figures[:, 0], figures[:, 1:][:, ~np.isnan(figures[:, 1:]).any(axis=0)]
-    draws = np.sort(resampled.mean(axis=0))
-    if len(draws) > 1 and (error := seed_error(effects, resampled)):
-        margins = error * stdtrit(len(effects) - 1, np.arange(1, len(draws) + 1) / (len(draws) + 1))
+    draws = figures[:, 1:].mean(axis=0)
+    draws = np.sort(draws[~np.isnan(draws)])
+    places = np.linspace(-1, 1, len(draws) + 2)[1:-1]
+    if (margins := seed_margins(figures, abs(places), picked_from)).any():
         middle = np.median(draws)
-        draws = middle + np.sign(margins) * np.hypot(draws - middle, margins)
-    return bootstrap.estimate(effects.mean(), draws.clip(scale.lowest, scale.highest), scale.null)
-
-
-def seed_error(effects: np.ndarray, draws: np.ndarray) -> float:
-    """The standard error that seeds add to the mean of `effects`, beyond what their draws [seeds, draws] show."""
-    if len(effects) < 2:
-        return 0.0
-    from_questions = (draws - draws.mean(axis=1, keepdims=True)).var(axis=0, ddof=1).mean()
-    return float(np.sqrt(max(effects.var(ddof=1) - from_questions, 0) / len(effects)))
+        draws = middle + np.sign(places) * np.hypot(draws - middle, margins)
+    return bootstrap.estimate(figures[:, 0].mean(), draws.clip(scale.lowest, scale.highest), scale.null)
 
 
 def by_group(groups: np.ndarray, estimate: Callable[[np.ndarray], Estimate]) -> pd.DataFrame:

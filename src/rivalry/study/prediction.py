@@ -16,6 +16,7 @@ from rivalry.stats.bootstrap import Estimate
 from rivalry.stats.measures import rankable
 from rivalry.stats.pooling import AUROC, SHARE_DIFFERENCE, over_seeds
 from rivalry.stats.ranking import auroc, group_means
+from rivalry.stats.seeds import seed_variance
 from rivalry.store.stages import Stage
 from rivalry.study.setup import Setup
 from rivalry.study.survey import Survey, active_counts, skipped
@@ -57,8 +58,12 @@ def predict_errors(setup: Setup, survey: Survey) -> Stage[Prediction | Skipped]:
     within, added = aurocs["within groups"], {name: added_to(name) for name in _CONFIDENCES}
     better = max(_CONFIDENCES, key=lambda name: within[name][0, 0])
     statistic = partial(ranked, scores[layer], "within groups")
-    primary = pooling.pool(statistic, survey.group_names[reporting], setup.random("prediction intervals"), AUROC)
-    by_layer = {each: over_seeds(ranked(scores[each], "within groups"), AUROC) for each in scores}
+    candidates = {each: ranked(scores[each], "within groups") for each in scores}
+    picked_from = [seed_variance(figures) for figures in candidates.values()]
+    primary = pooling.pool(
+        statistic, survey.group_names[reporting], setup.random("prediction intervals"), AUROC, picked_from
+    )
+    by_layer = {each: over_seeds(figures, AUROC, picked_from) for each, figures in candidates.items()}
     outcomes = {each: outcome(estimate, 0.5) for each, estimate in by_layer.items()}
     values = Prediction(
         layer=layer,
@@ -73,8 +78,10 @@ def predict_errors(setup: Setup, survey: Survey) -> Stage[Prediction | Skipped]:
         ),
     )
     layers = pd.DataFrame({"layer": each, **estimate} for each, estimate in by_layer.items())
-    tables = {"prediction": _signal_table(aurocs), "prediction_layers": layers, "prediction_groups": primary.by_group}
-    return Stage(values, tables)
+    signal_table = _signal_table(aurocs, picked_from)
+    return Stage(
+        values, {"prediction": signal_table, "prediction_layers": layers, "prediction_groups": primary.by_group}
+    )
 
 
 def _choose_layer(
@@ -115,13 +122,15 @@ def _too_few(correct: np.ndarray, groups: np.ndarray, parts: dict[str, np.ndarra
     return None
 
 
-def _signal_table(aurocs: dict[str, dict[str, np.ndarray]]) -> pd.DataFrame:
+def _signal_table(aurocs: dict[str, dict[str, np.ndarray]], picked_from: list[float]) -> pd.DataFrame:
     rows = []
     for scope, by_signal in aurocs.items():
         for name, draws in by_signal.items():
-            lead = over_seeds(draws - by_signal["rivalry"], SHARE_DIFFERENCE)
+            is_rivalry = name == "rivalry"
+            own = over_seeds(draws, AUROC, picked_from if is_rivalry else ())
+            lead = over_seeds(draws - by_signal["rivalry"], SHARE_DIFFERENCE, () if is_rivalry else picked_from)
             paired = {"lead_over_rivalry": lead["effect"], "lead_low": lead["low"], "lead_high": lead["high"]}
-            rows.append({"signal": name, "scope": scope, **over_seeds(draws, AUROC)} | paired)
+            rows.append({"signal": name, "scope": scope, **own} | paired)
     return pd.DataFrame(rows)
 
 

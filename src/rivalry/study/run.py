@@ -46,11 +46,11 @@ def run_experiments(setup: Setup, folder: RunFolder) -> Findings:
     )
     layer = run("steering-layer", localisation.choose_layer, version=1)
     controlled = Controlled(
-        rivalry=run("rivalry", localisation.rivalry_by_layer, version=1),
+        rivalry=run("rivalry", localisation.rivalry_by_layer, version=2),
         pairs=run("pairs", rivals.strongest_pairs, version=1),
         steering=run("steering", steering.steer_rivals, layer, version=2),
         reduction=run("reduction", reduction.remove_weaker_rivals, layer, version=1),
-        prediction=run("prediction", prediction.predict_errors, version=3),
+        prediction=run("prediction", prediction.predict_errors, version=4),
     )
     named = name_rivals(setup, survey, folder)
     tables |= named.tables
