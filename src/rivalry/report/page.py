@@ -25,6 +25,7 @@ def _show(value: Any, form: str = "") -> str:
     return "–" if pd.isna(value) else format(value, form)
 
 
+@cache  # bundling takes two seconds
 def _vega() -> str:
     return vl_convert.javascript_bundle(_EXPOSE_VEGA).replace("</script", "<\\/script")
 
