@@ -67,12 +67,13 @@ def measure(checkout, trials, corpus, unseen, device):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--dtype", default="auto")
     parser.add_argument("--questions", default="facts")
     parser.add_argument("--against", type=Path)
     parser.add_argument("--its-steps", type=int, default=600, help="that checkout's default")
     options = parser.parse_args()
     questions = random.Random(0).sample([q.text for q in load_questions(options.questions).questions], 1900)
-    model = Model(options.model)
+    model = Model(options.model, dtype=options.dtype)
     spread = spread_layers(model.depth)
     layers = [spread[0], spread[len(spread) // 2], spread[-1]]
     states, is_end = answer_states(model, questions[:1500], layers)

@@ -157,11 +157,14 @@ def attention_operations(config, length):
 @torch.inference_mode()
 def product_rate(module):
     """Operations a second, at the best of several large products: plain ones, and those of the engine's own layers."""
-    place = {"device": module.device, "dtype": module.dtype}
     sizes = (512, 1024, 2048) if module.device.type == "cpu" else (4096, 8192)
     layers = [part for part in blocks(module)[0].modules() if isinstance(part, torch.nn.Linear)]
+    # A CPU without instructions for the model's precision multiplies in float32.
+    dtypes = {module.dtype, torch.float32} if module.device.type == "cpu" else {module.dtype}
+    layers += [torch.nn.Linear(size, size, False, module.device, dtype) for size in sizes for dtype in dtypes]
     rates = []
-    for layer in [*layers, *(torch.nn.Linear(size, size, False, **place) for size in sizes)]:
+    for layer in layers:
+        place = {"device": module.device, "dtype": layer.weight.dtype}
         for rows in (torch.randn(size, layer.in_features, **place) for size in sizes):
             rates += [2 * rows.numel() * layer.out_features / seconds(layer, rows) for _ in range(10)]
     return max(rates)
@@ -195,13 +198,15 @@ def main():
     parser.add_argument("--questions", nargs="+", default=["facts"], help="facts, or JSON Lines with a question field")
     works = ["sampling", "steering", "study", "long", "reading", "sweep"]
     parser.add_argument("--work", nargs="+", default=works, choices=works)
+    parser.add_argument("--dtype", default="auto")
     parser.add_argument("--paper", action="store_true", help="the paper's bare prompt and top-k of 50")
     parser.add_argument("--vllm", help="the Python of an environment that has vLLM")
     parser.add_argument("--profile", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         name = save_model(folder, options.model) if options.model in SHAPES else options.model
-        model = Model(name, "Q: {question}\nA:", top_k=50) if options.paper else Model(name)
+        paper = {"prompt": "Q: {question}\nA:", "top_k": 50} if options.paper else {}
+        model = Model(name, dtype=options.dtype, **paper)
         sets = {source: read_questions(source) for source in options.questions}
         by_vllm = [None] * len(sets)
         if options.vllm:

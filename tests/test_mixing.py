@@ -15,7 +15,8 @@ from rivalry.engine.mixing import mix
 
 @pytest.mark.parametrize("offset", [0, -128, 128], ids=["ordinary scores", "all far below 0", "all far above 0"])
 @pytest.mark.parametrize(("keys", "masked"), [(48, 48), (2304, 256)])
-def test_attention_in_bfloat16_is_softmax_at_any_size_of_score(offset, keys, masked):
+def test_attention_in_bfloat16_is_softmax_at_any_size_of_score(offset, keys, masked, monkeypatch):
+    monkeypatch.setattr("rivalry.engine.mixing.fast_in_bfloat16", lambda _: True)
     generator = torch.Generator().manual_seed(0)
     q, k, v = (torch.randint(-1, 2, (2, 3, rows, 16), generator=generator).float() for rows in (200, keys, keys))
     q[..., 0], k[..., 0] = 0.5, 2 * offset  # whole numbers, which bfloat16 holds exactly

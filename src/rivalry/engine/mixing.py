@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from rivalry.engine.devices import fast_in_bfloat16
+
 _SAFE_SUM = 2.0**100  # bfloat16 reaches 2**127
 _CACHED_SCORES = 2**21
 
@@ -17,7 +19,7 @@ _CACHED_SCORES = 2**21
 def mix(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float, cap: float | None) -> Tensor:
     if cap:  # the fused kernel can't cap scores
         return _whole(mask, keys).add((queries @ keys.mT * (scale / cap)).tanh(), alpha=cap).softmax(-1) @ values
-    if not queries.is_cpu or queries.dtype != torch.bfloat16 or queries.requires_grad:
+    if not queries.is_cpu or queries.dtype != torch.bfloat16 or queries.requires_grad or not fast_in_bfloat16("cpu"):
         return F.scaled_dot_product_attention(queries, keys, values, _whole(mask, keys), scale=scale)
     if queries.shape[:3].numel() * keys.shape[2] <= _CACHED_SCORES:
         return _unfused(queries, keys, values, mask, scale)
