@@ -1,16 +1,15 @@
 """Half precision on a CPU without instructions for it gives what PyTorch's own kernels give."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pytest
 import tiny
 import torch
 import torch.nn.functional as F
+from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoModelForCausalLM
 
 from rivalry import Model
-from rivalry.engine import mixing, network, widening
+from rivalry.engine import mixing, widening
 
 TEXT, ANSWERS = list(range(2, 30)), ([5, 6], [7, 8, 9])
 
@@ -26,32 +25,52 @@ def distance(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
+class Products(TorchDispatchMode):
+    """The precisions in which products reach PyTorch's kernels."""
+
+    def __init__(self):
+        super().__init__()
+        self.dtypes = set()
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        if operation.overloadpacket.__name__.endswith(("mm", "linear", "matmul", "attention", "attention_for_cpu")):
+            self.dtypes.add(args[0].dtype)
+        return operation(*args, **kwargs or {})
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("family", ["llama", "gemma2", "gpt_neox", "bloom"])
+@pytest.mark.parametrize("family", ["llama", "gemma2", "gpt2", "bloom"])
 def test_a_loaded_model_reads_and_attributes_as_with_its_own_kernels(family, dtype, monkeypatch):
     torch.manual_seed(0)
     loaded = AutoModelForCausalLM.from_config(tiny.config(family, initializer_range=0.05), dtype=dtype)
-    model, widened, linear = Model(loaded, tokenizer=tiny.tokenizer()), set(), widening._linear
-    monkeypatch.setattr(widening, "_linear", lambda *given: widened.add(id(given[1])) or linear(*given))
+    model = Model(loaded, tokenizer=tiny.tokenizer())
+    assert model.scheduler.uses_tree == (family not in tiny.WITHOUT_TREES)
 
     def measure():
         return model.read([TEXT], logits=True)[0].logits, model.attribute(TEXT, ANSWERS, [0]).gradients[0]
 
-    found = measure()
-    assert widened >= {id(part.weight) for part in loaded.modules() if isinstance(part, torch.nn.Linear)}
-    assert {weights.dtype for weights in loaded.parameters()} == {dtype}
-    assert model.scheduler.uses_tree == (family not in tiny.WITHOUT_TREES)
-    monkeypatch.setattr(network, "widening", lambda *_: nullcontext())
+    with Products() as products:
+        found = measure()
+    assert products.dtypes == {torch.float32} and {weights.dtype for weights in loaded.parameters()} == {dtype}
+    monkeypatch.setattr(widening, "_FEWEST_TOKENS", 1000)
     assert max(map(distance, found, measure())) < 4 * torch.finfo(dtype).eps
 
 
-def test_a_product_is_rounded_once_and_its_gradient_keeps_no_widened_weights():
+@pytest.mark.parametrize("in_inference_mode", [False, True])
+def test_a_product_is_rounded_once(in_inference_mode):
     torch.manual_seed(0)
-    layer, kept = torch.nn.Linear(300, 700, dtype=torch.bfloat16), []
-    inputs, slopes = torch.randn(2, 5, 300).bfloat16().requires_grad_(), torch.randn(2, 5, 700).bfloat16()
-    with widening.widening(inputs.device, inputs.dtype), torch.autograd.graph.saved_tensors_hooks(kept.append, id):
+    layer, inputs = torch.nn.Linear(300, 700, dtype=torch.bfloat16), torch.randn(2, 5, 300).bfloat16()
+    widened = widening.widening(inputs.device, inputs.dtype, 10)
+    with torch.inference_mode(in_inference_mode), Products() as products, widened:
         outputs = layer(inputs)
     exact = F.linear(inputs.double(), layer.weight.double(), layer.bias.double())
-    assert (outputs == exact.bfloat16()).float().mean() > 0.99 and not kept
-    (gradient,) = torch.autograd.grad(outputs, inputs, slopes)
-    assert (gradient == (slopes.double() @ layer.weight.double()).bfloat16()).float().mean() > 0.99
+    assert (outputs == exact.bfloat16()).float().mean() > 0.99 and products.dtypes == {torch.float32}
+
+
+def test_a_probe_in_a_users_hook_can_still_be_trained(llama):
+    loaded = AutoModelForCausalLM.from_pretrained(llama, dtype=torch.bfloat16, use_kernels=False)
+    model, probe = Model(loaded, tokenizer=tiny.tokenizer()), torch.nn.Linear(tiny.WIDTH, 1, dtype=torch.bfloat16)
+    hook = torch.enable_grad()(lambda _, __, states: probe(states.detach()).sum().backward())
+    loaded.model.layers[1].register_forward_hook(hook)
+    model.read([TEXT])
+    assert probe.bias.grad >= len(TEXT) and probe.weight.grad.any()

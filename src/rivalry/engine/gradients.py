@@ -17,6 +17,7 @@ from rivalry.engine.records import Attribution
 from rivalry.engine.sampling import check_finite
 from rivalry.engine.transfers import fetch
 from rivalry.engine.tree import Tree
+from rivalry.engine.widening import widening
 
 Scored = tuple[int, tuple[int, ...]]
 """A sign, and a continuation."""
@@ -74,6 +75,8 @@ def _one_pass(
         logits = network.forward(text, keep, hooks, gradients=True, **inputs).logits
         lead = (signs * logits.log_softmax(-1, dtype=torch.float32)[rows, tokens]).sum()
     found = [states[layer] for layer in layers]
-    total, *arrays = fetch([lead, *(each[:given] for each in (*found, *torch.autograd.grad(lead, found)))])
+    with widening(network.device, network.dtype, len(nodes)):
+        gradients = torch.autograd.grad(lead, found)
+    total, *arrays = fetch([lead, *(each[:given] for each in (*found, *gradients))])
     check_finite(total)
     return float(total), arrays[: len(layers)], arrays[len(layers) :]

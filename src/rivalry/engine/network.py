@@ -110,7 +110,7 @@ class Network:
             # Rows are chosen at the head, so whatever the model does around it (norm, cap, scale) still runs.
             head = self.module.get_output_embeddings()
             undo.enter_context(head.register_forward_pre_hook(partial(_choose_rows, keep)))
-            undo.enter_context(widening(self.device, self.dtype))
+            undo.enter_context(widening(self.device, self.dtype, tokens.numel()))
             try:
                 output = self.module(input_ids=tokens, **_ONLY_LOGITS | inputs)
             except _Stop as stop:
