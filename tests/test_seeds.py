@@ -11,7 +11,14 @@ from rivalry.stats.seeds import seed_variance
 from rivalry.study import prediction
 
 TRIALS, LAYERS, SEEDS, DRAWS = 1000, 6, 3, 199
-SPREADS = {"none": 0, "all layers": 2, "far apart": 5, "one layer": [5, 0, 0, 0, 0, 0], "uneven": [1, 2, 2, 0, 3, 2]}
+SPREADS = {
+    "none": 0,
+    "all layers": 2,
+    "far apart": 5,
+    "one layer": [5, 0, 0, 0, 0, 0],
+    "two layers": [5, 5, 0, 0, 0, 0],
+    "uneven": [1, 2, 2, 0, 3, 2],
+}
 
 
 def figures(random, truths):
@@ -44,8 +51,9 @@ def test_the_level_holds_at_the_clearest_layer(spread):
     for _ in range(TRIALS // 2):
         gaps = figures(random, saes(random, SPREADS[spread]))
         tests = Excesses(np.stack([0 * gaps, gaps], axis=2).swapaxes(0, 1), [2] * LAYERS).compare()
+        assert all((test.p_value <= 0.05) == (test.low * test.high > 0) for test in tests)
         significant.append(min(test.p_value for test in tests) <= 0.05)
-    assert np.mean(significant) < 0.07
+    assert np.mean(significant) < 0.065
 
 
 def test_an_effect_that_all_seeds_share_is_still_found():
@@ -69,4 +77,4 @@ def test_seeds_that_disagree_at_other_layers_widen_the_third_claims_interval(cop
     narrow, wide = alike.values["within_groups"], apart.values["within_groups"]
     assert narrow["effect"] == wide["effect"] and wide["low"] < 0.5 < narrow["low"]
     shown = apart.tables["prediction"].set_index(["signal", "scope"]).loc["rivalry", "within groups"]
-    assert shown["low"] == wide["low"] and shown["lead_low"] == 0
+    assert shown["low"] == wide["low"]

@@ -129,6 +129,8 @@ def methods_paragraph(study: Run) -> str:
     ]
     if (seeds := summary["sae"].get("seeds", 1)) > 1:
         sentences.append(f"Each effect is the mean over {seeds} SAE seeds, and its interval includes their spread.")
+        if len(settings["layers"]) > 1:
+            sentences.append("For the paper's first and third claims, that spread was Šidák-corrected over layers.")
     if "skipped" not in rivalry:
         balanced = _BALANCED[settings.get("balance", "group-and-length")]
         sides = (

@@ -98,7 +98,7 @@ class Excesses:
         family = corrected_as or self
         largest = np.sort(family._sizes.max(axis=0))
         picked_from = [seed_variance(gaps) for gaps in family.gaps.swapaxes(0, 1)]
-        critical = len(largest) - max(int(LEVEL * len(largest) + 1e-9), 1)  # as far as a p-value of 0.05 reaches
+        critical = len(largest) - 1 - int(LEVEL * len(largest) + 1e-9)  # a gap beyond this one has a p-value of 0.05
         results = []
         for layer, gaps in enumerate(self.gaps.swapaxes(0, 1)):
             gap, error = gaps[:, 0].mean(), max(gaps.mean(axis=0).std(), 1e-12)

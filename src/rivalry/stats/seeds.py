@@ -19,6 +19,7 @@ def seed_variance(figures: np.ndarray) -> float:
 
     By chance it may be negative, which is kept so that a mean over layers has no bias.
     """
+    figures = figures[~np.isnan(figures[:, 0])]
     draws = figures[:, 1:][:, ~np.isnan(figures[:, 1:]).any(axis=0)]
     if min(draws.shape) < 2:
         return 0.0
@@ -31,11 +32,14 @@ def seed_margins(figures: np.ndarray, coverage: np.ndarray, picked_from: Sequenc
     if (freedom := len(figures) - 1) < 1:
         return np.zeros_like(coverage)
     own = _margins(seed_variance(figures), freedom, coverage)
-    if (layers := len(picked_from)) < 2:
+    if (layers := len(picked_from)) < 2 or sum(picked_from) <= 0:
         return own
-    # Its own margin stays as a floor, since one layer's seeds may differ far more than the others'.
-    return np.maximum(own, _margins(sum(picked_from) / layers, layers * freedom, coverage ** (1 / layers)))
+    # A few layers' seeds may differ far more than the others'. So only those count as evidence (Satterthwaite 1946),
+    # and the layer's own margin stays as a floor.
+    variances = np.clip(picked_from, 0, None)
+    pooled_freedom = freedom * variances.sum() ** 2 / (variances @ variances)
+    return np.maximum(own, _margins(sum(picked_from) / layers, pooled_freedom, coverage ** (1 / layers)))
 
 
-def _margins(variance: float, freedom: int, coverage: np.ndarray) -> np.ndarray:
+def _margins(variance: float, freedom: float, coverage: np.ndarray) -> np.ndarray:
     return np.sqrt(max(variance, 0)) * stdtrit(freedom, (1 + coverage) / 2)

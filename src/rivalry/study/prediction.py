@@ -126,9 +126,9 @@ def _signal_table(aurocs: dict[str, dict[str, np.ndarray]], picked_from: list[fl
     rows = []
     for scope, by_signal in aurocs.items():
         for name, draws in by_signal.items():
-            is_rivalry = name == "rivalry"
-            own = over_seeds(draws, AUROC, picked_from if is_rivalry else ())
-            lead = over_seeds(draws - by_signal["rivalry"], SHARE_DIFFERENCE, () if is_rivalry else picked_from)
+            is_primary = (name, scope) == ("rivalry", "within groups")
+            own = over_seeds(draws, AUROC, picked_from if is_primary else ())
+            lead = over_seeds(draws - by_signal["rivalry"], SHARE_DIFFERENCE)
             paired = {"lead_over_rivalry": lead["effect"], "lead_low": lead["low"], "lead_high": lead["high"]}
             rows.append({"signal": name, "scope": scope, **own} | paired)
     return pd.DataFrame(rows)
